@@ -1,0 +1,5 @@
+# `make generate-proto` puts the plugins on PATH.
+version: v2
+plugins:
+  - {local: protoc-gen-go, out: ., opt: paths=source_relative}
+  - {local: protoc-gen-go-grpc, out: ., opt: paths=source_relative}
