@@ -1,0 +1,62 @@
+package raftnode
+
+import (
+	"context"
+	"io"
+)
+
+// StateMachine is the replicated part of a program. The node calls these methods from one goroutine, so the
+// machine needs a lock only against the program's own readers.
+//
+// A machine starts empty. One that keeps state on disk must also be Durable or a Resetter.
+type StateMachine interface {
+	// Apply carries out a committed command, with the same effect on every member. The result goes to the
+	// proposer, so a command that is turned down says so there. An error means that this member cannot go on,
+	// and stops the node.
+	Apply(command Command) (result any, err error)
+	// Snapshot captures the present state. It should be quick: the capture is written while commands go on.
+	Snapshot() (Snapshot, error)
+	// Restore replaces the whole state by what a Snapshot wrote, here or on another member.
+	Restore(snapshot io.Reader) error
+}
+
+// Command is one committed proposal.
+type Command struct {
+	// Index is its place in the log. Indexes rise, with gaps.
+	Index uint64
+	// Data must not be changed. Copy what you keep: it shares its memory with other commands.
+	Data []byte
+	// Local is true on the member that proposed it. Elsewhere the result is dropped, and need not be built.
+	Local bool
+}
+
+// Snapshot is a captured state. It must be self-contained: another member restores from its bytes alone.
+// If it is also an io.Closer, it is closed afterwards, written or not.
+type Snapshot interface {
+	Save(w io.Writer) error
+}
+
+// SnapshotFunc makes a function a Snapshot.
+type SnapshotFunc func(w io.Writer) error
+
+// Save calls the function.
+func (f SnapshotFunc) Save(w io.Writer) error { return f(w) }
+
+// Durable is a StateMachine whose state outlives the process.
+type Durable interface {
+	// AppliedIndex is asked once, at start. It gives the Index of the last command in the state, which must be
+	// stored atomically with that state. No command up to it is applied again.
+	AppliedIndex() (uint64, error)
+}
+
+// Resetter is a StateMachine that may find leftovers of an earlier process, and does not know how far they go.
+type Resetter interface {
+	// Reset is called once, at start, and empties the state.
+	Reset() error
+}
+
+// LeaderHandler is a StateMachine that answers Node.CallLeader.
+type LeaderHandler interface {
+	// HandleCall runs on the leader, outside the log and beside Apply. It may run more than once for one call.
+	HandleCall(ctx context.Context, request []byte) (response []byte, err error)
+}
