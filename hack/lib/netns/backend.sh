@@ -27,6 +27,7 @@ cluster_tools() {
 }
 
 cluster_up() {
+  require_controllers
   cluster_tools
   create_state
   say "starting $nodes nodes; the logs are in $state/log"

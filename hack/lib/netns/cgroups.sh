@@ -6,6 +6,15 @@ cgroups=/sys/fs/cgroup
 is_cgroup_v2() { [[ -e $cgroups/cgroup.controllers ]]; }
 v1_hierarchies() { awk -F: '$2 != "" {print $2}' /proc/self/cgroup; }
 
+# Without these a node turns ready, but no pod starts.
+require_controllers() {
+  is_cgroup_v2 || return 0
+  local controller
+  for controller in cpu memory pids; do
+    grep -qw "$controller" "$cgroups/cgroup.controllers" || die "pods need the $controller controller, which $cgroups lacks"
+  done
+}
+
 # delegate CGROUP lets the children of a v2 cgroup use the controllers that a kubelet wants.
 delegate() {
   local controller
