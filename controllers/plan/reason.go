@@ -1,0 +1,68 @@
+package plan
+
+// Reason is the reason of an Event or a condition.
+type Reason string
+
+// The reasons for an action.
+const (
+	Founding               Reason = "Founding"
+	Adopting               Reason = "Adopting"
+	StampingClaims         Reason = "StampingClaims"
+	Resizing               Reason = "Resizing"
+	AddingLearners         Reason = "AddingLearners"
+	RemovingLearners       Reason = "RemovingLearners"
+	UpdatingMembers        Reason = "UpdatingMembers"
+	ChangingVoters         Reason = "ChangingVoters"
+	TransferringLeadership Reason = "TransferringLeadership"
+	Replacing              Reason = "Replacing"
+	Restarting             Reason = "Restarting"
+	DeletingClaim          Reason = "DeletingClaim"
+)
+
+// The reasons for a wait that normally ends by itself.
+const (
+	// WaitingForPods: a pod is not there, not healthy or not gone yet.
+	WaitingForPods Reason = "WaitingForPods"
+	// WaitingForLeader: members answer, and none leads.
+	WaitingForLeader Reason = "WaitingForLeader"
+	// Unreachable: the operator hears too few members to tell how the cluster is.
+	Unreachable Reason = "Unreachable"
+	// ChangeInFlight: the leader has not finished a change or a transfer.
+	ChangeInFlight Reason = "ChangeInFlight"
+	// BackingOff: the last transition was aborted a moment ago.
+	BackingOff Reason = "BackingOff"
+)
+
+// The reasons for Stalled.
+const (
+	// Paused: there is work to do, and spec.paused is set.
+	Paused Reason = "Paused"
+	// InvalidSpec: a part of the spec that the schema cannot check is wrong.
+	InvalidSpec Reason = "InvalidSpec"
+	// InvalidQuorum: the rule is unsafe, or does not fit the replicas or their nodes.
+	InvalidQuorum Reason = "InvalidQuorum"
+	// ForeignObject: something that the cluster does not own has a name that it needs.
+	ForeignObject Reason = "ForeignObject"
+	// ForeignData: a volume holds another cluster, unknown files or a newer format.
+	ForeignData Reason = "ForeignData"
+	// NoHealthyQuorum: the next step would leave too few healthy members.
+	NoHealthyQuorum Reason = "NoHealthyQuorum"
+	// NoQuorum: too few voters have been up for some time to elect a leader.
+	NoQuorum Reason = "NoQuorum"
+	// VolumesLost: the volumes that remain form no quorum.
+	VolumesLost Reason = "VolumesLost"
+	// PodStuck: Kubernetes has been unable to run a pod for some time.
+	PodStuck Reason = "PodStuck"
+)
+
+// The other reasons of conditions and Events.
+const (
+	Reconciled          Reason = "Reconciled"
+	Stopped             Reason = "Stopped"
+	HasQuorum           Reason = "HasQuorum"
+	LeaderChanged       Reason = "LeaderChanged"
+	TransitionCommitted Reason = "TransitionCommitted"
+	TransitionAborted   Reason = "TransitionAborted"
+	// SinglePointOfFailure: the loss of one Kubernetes node or zone would take a quorum.
+	SinglePointOfFailure Reason = "SinglePointOfFailure"
+)

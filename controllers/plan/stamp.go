@@ -1,0 +1,62 @@
+package plan
+
+import (
+	"encoding/json"
+
+	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/raftnode/membership"
+)
+
+// Stamp records on a claim whose disk it is. It outlives the pod and the RaftCluster. The zero Stamp is none.
+type Stamp struct {
+	Cluster membership.ClusterID
+	// Member is zero if the volume was last seen to hold something else. Such a claim is never deleted.
+	Member membership.ID
+	// Founders lets a founding be finished after the RaftCluster's status is lost.
+	Founders []v1alpha1.Founder
+}
+
+const (
+	clusterAnnotation  = "quorate.dev/cluster-id"
+	memberAnnotation   = "quorate.dev/member-id"
+	foundersAnnotation = "quorate.dev/founders"
+)
+
+// Annotations gives the stamp as annotations of a claim.
+func (s Stamp) Annotations() map[string]string {
+	founders, _ := json.Marshal(s.Founders) // strings cannot fail
+	return map[string]string{
+		clusterAnnotation:  s.Cluster.String(),
+		memberAnnotation:   s.Member.String(),
+		foundersAnnotation: string(founders),
+	}
+}
+
+// StampOf reads the annotations of a claim. A damaged stamp reads as that of another cluster.
+func StampOf(annotations map[string]string) Stamp {
+	cluster, stamped := annotations[clusterAnnotation]
+	if !stamped {
+		return Stamp{}
+	}
+	stamp := Stamp{Cluster: parseCluster(cluster), Member: parseID(annotations[memberAnnotation])}
+	if stamp.Cluster == 0 {
+		return Stamp{Cluster: unreadableCluster}
+	}
+	if json.Unmarshal([]byte(annotations[foundersAnnotation]), &stamp.Founders) != nil {
+		stamp.Founders = nil
+	}
+	return stamp
+}
+
+const unreadableCluster = ^membership.ClusterID(0)
+
+// parseID gives zero for what is not an id.
+func parseID(text string) membership.ID {
+	var id membership.ID
+	if text == "" || id.UnmarshalText([]byte(text)) != nil {
+		return 0
+	}
+	return id
+}
+
+func parseCluster(text string) membership.ClusterID { return membership.ClusterID(parseID(text)) }
