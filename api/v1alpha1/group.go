@@ -68,7 +68,7 @@ type RaftCluster struct {
 	// +kubebuilder:default={}
 	// +optional
 	Spec RaftClusterSpec `json:"spec,omitzero"`
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status RaftClusterStatus `json:"status,omitzero"`
 }
