@@ -1,0 +1,127 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"time"
+
+	"quorate.dev/quorate/internal/core"
+)
+
+// Options tune a Store. The zero value is ready for use.
+type Options struct {
+	// OnSync, if set, is told how long each transaction of the log took, its syncs included.
+	// It runs inside Open and Write.
+	OnSync func(time.Duration)
+}
+
+// Open locks a data directory, verifies all of it, and finishes what a crash left half done. An empty or absent
+// directory becomes a new member. Every error is an *OpenError.
+func Open(dir string, options Options) (*Store, error) {
+	locked, err := lockDirectory(dir)
+	if err != nil {
+		return nil, &OpenError{Dir: dir, Err: markFull(err)}
+	}
+	s := &Store{dir: locked, log: &raftLog{}}
+	s.current.Store(&storedSnapshot{})
+	if err := s.open(options); err != nil {
+		return nil, &OpenError{Dir: dir, Identity: s.Identity(), Err: errors.Join(markFull(err), s.Close())}
+	}
+	return s, nil
+}
+
+func (s *Store) open(options Options) error {
+	found, err := s.dir.list()
+	if err != nil {
+		return err
+	}
+	if err := s.verify(found); err != nil {
+		return err
+	}
+	for _, name := range found.partial {
+		if err := removeIfPresent(s.dir.join(name)); err != nil {
+			return err
+		}
+	}
+	if !found.log {
+		if err := createLog(s.dir); err != nil {
+			return err
+		}
+		if s.log.layout, err = scanLogFile(s.dir.join(logName)); err != nil {
+			return err
+		}
+	}
+	// A killed process may have left a rename or a commit that can be seen and is not durable. This syncs the
+	// one, and opening bbolt syncs the other.
+	if err := s.dir.handle.Sync(); err != nil {
+		return err
+	}
+	if s.log.bolt, err = openBolt(s.dir.join(logName), options.OnSync); err != nil {
+		return err
+	}
+	if err := s.reconcile(); err != nil {
+		return err
+	}
+	return makeDirectory(s.AppDir())
+}
+
+// verify reads everything and changes nothing. Reasons to leave the directory alone come before corruption,
+// because a corrupt member's disk is thrown away.
+func (s *Store) verify(found contents) error {
+	var logErr, snapshotErr error
+	if found.log {
+		s.log.layout, logErr = scanLogFile(s.dir.join(logName))
+	} else if found.snapshot || found.appData {
+		logErr = corrupt("the log is missing")
+	}
+	if err := found.foreign(); err != nil {
+		return err
+	}
+	if found.snapshot && !errors.Is(logErr, ErrNewerFormat) {
+		var snapshot *storedSnapshot
+		if snapshot, snapshotErr = verifySnapshotFile(s.dir.join(snapshotName)); snapshotErr == nil {
+			s.current.Store(snapshot)
+		}
+	}
+	if errors.Is(snapshotErr, ErrNewerFormat) {
+		return snapshotErr
+	}
+	switch covered, err := s.Snapshot().Index, cmp.Or(logErr, snapshotErr); {
+	case err != nil:
+		return err
+	case found.markedCorrupt:
+		reason, _ := os.ReadFile(s.dir.join(corruptName)) // The mark counts without its reason.
+		return corrupt("an earlier run found: %.1000q", reason)
+	case covered < s.log.head.Snapshot:
+		return corrupt("the snapshot at index %d is missing", s.log.head.Snapshot)
+	case len(s.log.spans) > 0 && s.log.spans[0].first-1 > covered:
+		return corrupt("the log begins at index %d, and the snapshot ends at %d", s.log.spans[0].first, covered)
+	}
+	return nil
+}
+
+// reconcile drops a log that the snapshot has overtaken, and ties the head to bbolt's newest commit again.
+func (s *Store) reconcile() error {
+	snapshot := s.Snapshot()
+	follows, err := s.logFollows(snapshot.Position)
+	if err != nil {
+		return err
+	}
+	err = s.log.commit(change{dropAll: !follows, snapshot: snapshot.Index})
+	if !errors.Is(err, ErrFull) {
+		return err
+	}
+	// The next commit stores this. Until then, every Open comes to the same end.
+	if !follows {
+		s.log.head.FirstKey, s.log.spans = s.log.head.NextKey, nil
+	}
+	return nil
+}
+
+func (s *Store) logFollows(snapshot core.Position) (bool, error) {
+	for entry, err := range s.Entries(snapshot.Index) {
+		return entry.Index > snapshot.Index || entry.Position == snapshot, err
+	}
+	return false, nil
+}
