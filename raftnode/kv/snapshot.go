@@ -1,0 +1,180 @@
+package kv
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"quorate.dev/quorate/raftnode"
+)
+
+// A snapshot is the magic, a byte for its format, four numbers (quota, time to keep history, revision, compacted
+// revision), and items that each start with a tag. Equal stores give equal bytes. The node adds the checksum.
+const (
+	snapshotMagic  = "quorate-kv"
+	snapshotFormat = 1
+	snapshotBuffer = 256 << 10
+)
+
+// A record is stored as the lengths of its key and value, as uvarints, and then its bytes.
+const (
+	// tagBase: a record from before the compacted revision that can still be read. These come first, by key.
+	tagBase = 1
+	// tagEvent: a record of the compacted revision or a later one, in the order of writing.
+	tagEvent = 2
+	// tagEnd closes the snapshot.
+	tagEnd = 3
+)
+
+func (s *state) save(w io.Writer) error {
+	out := bufio.NewWriterSize(w, snapshotBuffer)
+	header := append([]byte(snapshotMagic), snapshotFormat)
+	header = appendNumbers(header, s.settings.Quota, int64(s.settings.KeepHistory), s.revision, s.compacted)
+	if _, err := out.Write(header); err != nil {
+		return err
+	}
+	for r := range s.records(everyKey, s.compacted) {
+		if r.modified() < s.compacted {
+			if err := saveRecord(out, tagBase, r); err != nil {
+				return err
+			}
+		}
+	}
+	for position := s.history.after(s.compacted - 1); position < s.history.end; position++ {
+		if err := saveRecord(out, tagEvent, s.history.at(position).record); err != nil {
+			return err
+		}
+	}
+	if err := out.WriteByte(tagEnd); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func saveRecord(out *bufio.Writer, tag byte, r record) error {
+	head := binary.AppendUvarint(append(out.AvailableBuffer(), tag), uint64(len(r)))
+	if _, err := out.Write(binary.AppendUvarint(head, uint64(len(r.value())))); err != nil {
+		return err
+	}
+	_, err := out.Write(r[:cap(r)])
+	return err
+}
+
+func load(snapshot io.Reader) (*state, error) {
+	in := bufio.NewReaderSize(snapshot, snapshotBuffer)
+	s := newState()
+	revision, err := s.loadHeader(in)
+	if err == nil {
+		err = s.loadItems(in)
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.revision != revision {
+		return nil, fmt.Errorf("%w: its history ends at revision %d, not %d", errMalformed, s.revision, revision)
+	}
+	if _, err := in.ReadByte(); err == nil {
+		return nil, fmt.Errorf("%w: data follows its end", errMalformed)
+	} else if !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	s.compact(s.compacted)
+	return s, nil
+}
+
+func (s *state) loadHeader(in io.Reader) (revision int64, err error) {
+	start := make([]byte, len(snapshotMagic)+1)
+	if _, err := io.ReadFull(in, start); err != nil {
+		return 0, err
+	}
+	format, ours := bytes.CutPrefix(start, []byte(snapshotMagic))
+	if !ours || format[0] < snapshotFormat {
+		return 0, errors.New("it is not a key-value store's")
+	}
+	if format[0] > snapshotFormat {
+		return 0, fmt.Errorf("it has format %d, not %d: %w", format[0], snapshotFormat, errNewer)
+	}
+	var numbers struct{ Quota, KeepHistory, Revision, Compacted int64 }
+	if err := binary.Read(in, binary.LittleEndian, &numbers); err != nil {
+		return 0, err
+	}
+	if numbers.Quota <= 0 || numbers.KeepHistory <= 0 || numbers.Compacted < neverCompacted ||
+		numbers.Compacted > numbers.Revision {
+		return 0, fmt.Errorf("%w: its header reads %+v", errMalformed, numbers)
+	}
+	s.settings, s.compacted = Settings{numbers.Quota, time.Duration(numbers.KeepHistory)}, numbers.Compacted
+	return numbers.Revision, nil
+}
+
+func (s *state) loadItems(in *bufio.Reader) error {
+	for {
+		tag, err := in.ReadByte()
+		if err != nil || tag == tagEnd {
+			return err
+		}
+		if tag != tagBase && tag != tagEvent {
+			return fmt.Errorf("it has an item of kind %d: %w", tag, errNewer)
+		}
+		r, err := loadRecord(in)
+		if err != nil {
+			return err
+		}
+		if fits := tag == tagBase && s.loadBase(r) || tag == tagEvent && s.loadEvent(r); !fits {
+			return fmt.Errorf("%w: a record of revision %d is out of place", errMalformed, r.modified())
+		}
+	}
+}
+
+func loadRecord(in *bufio.Reader) (record, error) {
+	var sizes [2]uint64
+	for i := range sizes {
+		size, err := binary.ReadUvarint(in)
+		if err != nil {
+			return nil, err
+		}
+		if size > raftnode.MaxCommand {
+			return nil, fmt.Errorf("%w: a key or value has %d bytes", errMalformed, size)
+		}
+		sizes[i] = size
+	}
+	data := make([]byte, sizes[0]+stampSize+sizes[1])
+	_, err := io.ReadFull(in, data)
+	return data[:sizes[0]], err
+}
+
+func (s *state) loadBase(r record) (fits bool) {
+	last, found := s.live.Max()
+	if s.history.end > 0 || r.version() < 1 || r.modified() >= s.compacted ||
+		found && bytes.Compare(last.latest, r) >= 0 {
+		return false
+	}
+	s.live.Load(entry{latest: r})
+	s.liveBytes += r.cost()
+	return true
+}
+
+func (s *state) loadEvent(r record) (fits bool) {
+	at := s.find(r)
+	switch {
+	case r.modified() < max(s.compacted, s.revision, 2), r.version() < 0:
+		return false
+	case r.modified() == s.compacted:
+		// What it replaced is gone, unless that is of the same revision.
+		fits = at.current == nil || at.current.modified() == s.compacted
+	case at.current == nil:
+		fits = r.version() == 1
+	default:
+		fits = r.deletion() || r.version() == at.current.version()+1
+	}
+	if fits {
+		s.add(at, r)
+	}
+	return fits
+}
