@@ -8,7 +8,7 @@ import (
 // StateMachine is the replicated part of a program. The node calls these methods from one goroutine, so the
 // machine needs a lock only against the program's own readers.
 //
-// A machine starts empty. One that keeps state on disk must also be Durable or a Resetter.
+// A machine starts empty. One that keeps state on disk must also be Durable.
 type StateMachine interface {
 	// Apply carries out a committed command, with the same effect on every member. The result goes to the
 	// proposer, so a command that is turned down says so there. An error means that this member cannot go on,
@@ -42,17 +42,13 @@ type SnapshotFunc func(w io.Writer) error
 // Save calls the function.
 func (f SnapshotFunc) Save(w io.Writer) error { return f(w) }
 
-// Durable is a StateMachine whose state outlives the process.
+// Durable is a StateMachine that keeps state on disk.
 type Durable interface {
-	// AppliedIndex is asked once, at start. It gives the Index of the last command in the state, which must be
-	// stored atomically with that state. No command up to it is applied again.
-	AppliedIndex() (uint64, error)
-}
-
-// Resetter is a StateMachine that may find leftovers of an earlier process, and does not know how far they go.
-type Resetter interface {
-	// Reset is called once, at start, and empties the state.
-	Reset() error
+	// Open is called once, before anything else, with the program's own directory on the volume. It gives the
+	// Index of the last command in the state, which must be stored atomically with that state and in its
+	// snapshots; no command up to it is applied again. A machine that does not store it empties its state, and
+	// gives zero.
+	Open(dir string) (applied uint64, err error)
 }
 
 // LeaderHandler is a StateMachine that answers Node.CallLeader.
