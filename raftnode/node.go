@@ -208,7 +208,10 @@ func (n *Node) retire(unusable error) {
 	n.reads.fail(unusable)
 	n.finishChange(core.ChangeResult{Err: ErrUnknownOutcome})
 	status := n.Status()
-	n.publish(membership.Status{ID: status.ID, Cluster: status.Cluster, State: membership.Follower, Draining: true})
+	if isMember(status.State) {
+		status.State = membership.Follower
+	}
+	n.publish(membership.Status{ID: status.ID, Cluster: status.Cluster, State: status.State, Ballot: status.Ballot, Draining: true})
 }
 
 // Shutdown hands leadership over if it can, then stops the node. The context bounds only the hand-over.
