@@ -144,6 +144,10 @@ func (c *Core) Flush() Output {
 	}
 	// Applying comes first: it frees the writes that wait for an entry of the new ballot.
 	c.output.Apply = c.nextApply()
+	if c.removed && c.applying.handed == c.log.commit {
+		// Only now, so that a write known to be committed gets its result.
+		c.failAllProposals()
+	}
 	if c.leading == nil {
 		c.acknowledge()
 		c.forward()

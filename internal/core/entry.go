@@ -1,6 +1,9 @@
 package core
 
-import "quorate.dev/quorate/raftnode/membership"
+import (
+	"quorate.dev/quorate/raftnode/membership"
+	"quorate.dev/quorate/raftnode/quorum"
+)
 
 // The words that the core shares with its users.
 type (
@@ -50,8 +53,31 @@ type Entry struct {
 // entryOverhead stands for an entry's fixed cost in memory and on disk, so that empty entries are bounded too.
 const entryOverhead = 96
 
+// partOverhead is the same for each part of a configuration.
+const partOverhead = 24
+
 // Size is what the entry counts for against every bound in bytes.
-func (e *Entry) Size() int { return entryOverhead + len(e.Data) }
+func (e *Entry) Size() int {
+	size := entryOverhead + len(e.Data)
+	for side := e.Configuration; side != nil; side = side.Next {
+		size += ruleSize(side.Rules.Read) + ruleSize(side.Rules.Write)
+		for _, member := range side.Members {
+			size += partOverhead + len(member.Name) + len(member.Address)
+			for key, value := range member.Topology {
+				size += partOverhead + len(key) + len(value)
+			}
+		}
+	}
+	return size
+}
+
+func ruleSize(rule quorum.Rule) int {
+	size := partOverhead
+	for _, child := range rule.Of {
+		size += ruleSize(child)
+	}
+	return size
+}
 
 // Snapshot describes the state after one entry. The zero Snapshot is the empty state.
 type Snapshot struct {

@@ -142,5 +142,5 @@ func (c *Core) learnRemoval(m *Message) {
 
 func (c *Core) leave() {
 	c.removed, c.leader = true, 0
-	c.failAllProposals()
+	c.election.replied, c.election.willing, c.election.votes = nil, nil, nil
 }

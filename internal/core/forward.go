@@ -69,7 +69,7 @@ func (c *Core) takeOwnProposals() {
 // receiveForward appends a sender's writes once and in order. The sender repeats whatever is not confirmed.
 func (c *Core) receiveForward(p *progress, m *Message) {
 	boot := m.Origin.Boot
-	taken := p.taken[boot]
+	taken := c.leading.taken[boot]
 	if m.Origin.Sequence > taken {
 		return
 	}
@@ -80,10 +80,7 @@ func (c *Core) receiveForward(p *progress, m *Message) {
 		}
 	}
 	if taken > 0 {
-		if p.taken == nil {
-			p.taken = map[uint64]uint64{}
-		}
-		p.taken[boot] = taken
+		c.leading.taken[boot] = taken
 		c.send(p.id, Message{Kind: MsgForwardReply, Origin: Origin{Boot: boot, Sequence: taken}})
 	}
 }

@@ -20,6 +20,10 @@ type leadership struct {
 	// round numbers the heartbeats. An answer to a round shows that its sender still followed after it began.
 	round uint64
 
+	// taken has, for each boot of a member, the last forwarded write that was appended in this ballot. It
+	// outlasts the member's progress, because one that is removed may be added again.
+	taken map[uint64]uint64
+
 	change *openChange
 	// transitionSince is when this leader began or inherited the open transition.
 	transitionSince time.Duration
@@ -35,7 +39,8 @@ func (c *Core) becomeLeader() {
 	self := &progress{id: c.id}
 	c.leader = c.id
 	c.leading = &leadership{
-		members: []*progress{self}, byID: map[ID]*progress{c.id: self}, self: self, transitionSince: c.now,
+		members: []*progress{self}, byID: map[ID]*progress{c.id: self}, self: self,
+		taken: map[uint64]uint64{}, transitionSince: c.now,
 	}
 	c.trackMembers()
 	c.appendEntry(Entry{Kind: EntryBarrier})

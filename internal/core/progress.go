@@ -37,8 +37,6 @@ type progress struct {
 	draining   bool
 	versions   membership.Versions
 
-	// taken has, for each of its boots, the last forwarded write that was appended in this ballot.
-	taken map[uint64]uint64
 	reads []queuedRead
 }
 
