@@ -134,7 +134,10 @@ func (s kvService) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResp
 	if err != nil {
 		return nil, err
 	}
-	response := result.finish()
+	response, err := result.finish()
+	if err != nil {
+		return nil, err
+	}
 	s.sign(response.Header)
 	return response, nil
 }

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 )
 
 // transaction runs one Txn in two passes. The first judges everything against the state before it, and may
@@ -22,21 +24,31 @@ type transaction struct {
 	succeeded []bool
 	growth    int64
 	// postponed are the parts of the response that take long to build, so that Apply need not wait for them.
-	postponed []func()
+	postponed []func() proto.Message
 }
 
 // txnResult is a response that may have gaps.
 type txnResult struct {
 	response  *pb.TxnResponse
-	postponed []func()
+	postponed []func() proto.Message
+	// limit bounds the response's size. Without it, a small Txn that reads the store many times over could take all
+	// of the member's memory.
+	limit int64
 }
 
+const leastResponseLimit = 64 << 20
+
 // finish fills the gaps. It needs no lock.
-func (r txnResult) finish() *pb.TxnResponse {
-	for _, fill := range r.postponed {
-		fill()
+func (r txnResult) finish() (*pb.TxnResponse, error) {
+	size := int64(proto.Size(r.response))
+	for i := 0; i < len(r.postponed) && size <= r.limit; i++ {
+		size += int64(proto.Size(r.postponed[i]()))
 	}
-	return r.response
+	if size > r.limit {
+		return nil, status.Errorf(codes.ResourceExhausted,
+			"the answer to this Txn is over %d bytes, so it is not sent; any writes in it took effect", r.limit)
+	}
+	return r.response, nil
 }
 
 // transact runs a Txn. It may change the request.
@@ -52,7 +64,7 @@ func (s *state) transact(request *pb.TxnRequest, respond bool) (txnResult, error
 	if respond {
 		response.Header.Revision = s.revision
 	}
-	return txnResult{response, t.postponed}, nil
+	return txnResult{response, t.postponed, max(leastResponseLimit, 2*s.usedBytes())}, nil
 }
 
 func branch(request *pb.TxnRequest, succeeded bool) []*pb.RequestOp {
@@ -171,7 +183,10 @@ func (t *transaction) runRange(request *pb.RangeRequest) *pb.ResponseOp_Response
 		result.ResponseRange = t.read(request)
 	} else {
 		view := t.view()
-		t.postponed = append(t.postponed, func() { result.ResponseRange = view.read(request) })
+		t.postponed = append(t.postponed, func() proto.Message {
+			result.ResponseRange = view.read(request)
+			return result.ResponseRange
+		})
 	}
 	return result
 }
@@ -186,61 +201,10 @@ func (t *transaction) runDelete(request *pb.DeleteRangeRequest) *pb.DeleteRangeR
 	}
 	response := &pb.DeleteRangeResponse{Header: &pb.ResponseHeader{Revision: t.revision}, Deleted: int64(len(doomed))}
 	if request.PrevKv {
-		t.postponed = append(t.postponed, func() { response.PrevKvs = keyValues(doomed...) })
-	}
-	return response
-}
-
-// put is a Txn of one Put, with one search and less to allocate. It may change the request.
-func (s *state) put(request *pb.PutRequest) (previous record, err error) {
-	at := s.find(request.Key)
-	if err := completePut(request, at.current); err != nil {
-		return nil, err
-	}
-	if err := s.checkGrowth(cost(request.Key, request.Value)); err != nil {
-		return nil, err
-	}
-	s.add(at, nextRecord(request, at.current, s.revision+1))
-	return at.current, nil
-}
-
-// completePut checks a Put, and fills in what it leaves as it was.
-func completePut(request *pb.PutRequest, current record) error {
-	if request.Lease != 0 {
-		// No command grants one.
-		return rpctypes.ErrGRPCLeaseNotFound
-	}
-	if current == nil && (request.IgnoreValue || request.IgnoreLease) {
-		return rpctypes.ErrGRPCKeyNotFound
-	}
-	if request.IgnoreValue {
-		request.Value = current.value()
-	}
-	if request.IgnoreLease {
-		request.Lease = current.lease()
-	}
-	return nil
-}
-
-func (s *state) checkGrowth(growth int64) error {
-	if growth > 0 && growth > s.settings.Quota-s.usedBytes() {
-		return rpctypes.ErrGRPCNoSpace
-	}
-	return nil
-}
-
-func nextRecord(request *pb.PutRequest, current record, revision int64) record {
-	next := stamp{created: revision, modified: revision, version: 1, lease: request.Lease}
-	if current != nil {
-		next.created, next.version = current.created(), current.version()+1
-	}
-	return newRecord(request.Key, request.Value, next)
-}
-
-func (s *state) putResponse(request *pb.PutRequest, previous record) *pb.PutResponse {
-	response := &pb.PutResponse{Header: &pb.ResponseHeader{Revision: s.revision}}
-	if request.PrevKv && previous != nil {
-		response.PrevKv = keyValues(previous)[0]
+		t.postponed = append(t.postponed, func() proto.Message {
+			response.PrevKvs = keyValues(doomed...)
+			return response
+		})
 	}
 	return response
 }

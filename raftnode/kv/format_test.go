@@ -1,0 +1,159 @@
+package kv
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"quorate.dev/quorate/raftnode"
+)
+
+// These bytes are on users' disks. A change that breaks them needs a new format.
+var goldenCommands = []string{
+	"01 04 0000100000000000 00ca9a3b00000000",        // quota 1 MiB, history 1 s
+	"01 01 00 01 61 31",                              // put a=1
+	"01 01 01 01 62 32",                              // put b=2, with the previous value
+	"01 01 06 01 62",                                 // put b, keeping value and lease
+	"01 01 08 0500000000000000 01 63 33",             // put c=3 with lease 5, which is refused
+	"01 02 1205 1a03 0a0162 1208 1206 0a0163 120133", // delete b and put c=3
+	"01 03 0400000000000000",                         // compact at 4
+}
+
+const goldenSnapshot = `71756f726174652d6b76 01 0000100000000000 00ca9a3b00000000 0500000000000000 0400000000000000
+	01 01 01 61 0200000000000000 0200000000000000 0100000000000000 0000000000000000 31
+	02 01 01 62 0300000000000000 0400000000000000 0200000000000000 0000000000000000 32
+	02 01 00 62 0000000000000000 0500000000000000 0000000000000000 0000000000000000
+	02 01 01 63 0500000000000000 0500000000000000 0100000000000000 0000000000000000 33
+	03`
+
+func unhex(t testing.TB, text string) []byte {
+	return must(hex.DecodeString(strings.Join(strings.Fields(text), "")))(t)
+}
+
+func restored(t testing.TB, snapshot []byte) *Store {
+	t.Helper()
+	store := NewStore()
+	ok(t, store.Restore(bytes.NewReader(snapshot)))
+	return store
+}
+
+func TestGoldenBytes(t *testing.T) {
+	a, b, c := []byte("a"), []byte("b"), []byte("c")
+	store := NewStore()
+	for i, command := range [][]byte{
+		encodeSettings(Settings{1 << 20, time.Second}),
+		encodePut(&pb.PutRequest{Key: a, Value: []byte("1")}),
+		encodePut(&pb.PutRequest{Key: b, Value: []byte("2"), PrevKv: true}),
+		encodePut(&pb.PutRequest{Key: b, IgnoreValue: true, IgnoreLease: true}),
+		encodePut(&pb.PutRequest{Key: c, Value: []byte("3"), Lease: 5}),
+		must(encodeTxn(&pb.TxnRequest{Success: []*pb.RequestOp{
+			opOf(&pb.DeleteRangeRequest{Key: b}), opOf(&pb.PutRequest{Key: c, Value: []byte("3")}),
+		}}))(t),
+		encodeCompact(4),
+	} {
+		equal(t, "command", command, unhex(t, goldenCommands[i]))
+		must(store.Apply(raftnode.Command{Data: command}))(t)
+	}
+	golden := unhex(t, goldenSnapshot)
+	equal(t, "snapshot", saved(t, store), golden)
+	equal(t, "snapshot after restoring", saved(t, restored(t, golden)), golden)
+	equal(t, "bytes in use", restored(t, golden).summary().usedBytes, 3*130+129)
+}
+
+func TestCommandThatIsNotUnderstoodStopsTheMember(t *testing.T) {
+	for command, want := range map[string]error{
+		"02 01 00 01 61": errNewer, "01 05": errNewer, "01 01 10 01 61": errNewer,
+		"": errMalformed, "01": errMalformed, "00 01 00 01 61": errMalformed, "01 01": errMalformed,
+		"01 01 00 02 61": errMalformed, "01 01 08 05": errMalformed, "01 02 12": errMalformed, "01 03 04": errMalformed,
+		"01 04 0000000000000000 0100000000000000": errMalformed,
+	} {
+		_, err := NewStore().Apply(raftnode.Command{Index: 42, Data: unhex(t, command)})
+		if !errors.Is(err, want) || !strings.Contains(err.Error(), "index 42") {
+			t.Errorf("%q: got %v, want %v", command, err, want)
+		}
+	}
+}
+
+func TestBadSnapshotLeavesTheStoreAlone(t *testing.T) {
+	golden := unhex(t, goldenSnapshot)
+	store := restored(t, golden)
+	refused := func(name string, snapshot io.Reader, want error) {
+		t.Helper()
+		if err := store.Restore(snapshot); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", name, err, want)
+		}
+		equal(t, name, saved(t, store), golden)
+	}
+	for size := range golden {
+		refused("cut short", bytes.NewReader(golden[:size]), io.ErrUnexpectedEOF)
+	}
+	for _, c := range []struct {
+		name   string
+		offset int
+		bytes  string
+		want   error
+	}{
+		{"format", 10, "02", errNewer},
+		{"tag", 43, "04", errNewer},
+		{"revision", 27, "06", errMalformed},
+		{"compacted", 35, "06", errMalformed},
+		{"huge key", 44, "ffffffff7f", errMalformed},
+		{"deletion of nothing", 83, "7a", errMalformed},
+	} {
+		changed := slices.Clone(golden)
+		copy(changed[c.offset:], unhex(t, c.bytes))
+		refused(c.name, bytes.NewReader(changed), c.want)
+	}
+	refused("more follows", bytes.NewReader(append(slices.Clone(golden), 0)), errMalformed)
+	// A reader that checks a checksum can complain only at the very end.
+	refused("late error", io.MultiReader(bytes.NewReader(golden), iotest.ErrReader(io.ErrClosedPipe)), io.ErrClosedPipe)
+}
+
+// checkSound holds for any store: it can be saved and restored, and compacted down to its keys.
+func checkSound(t *testing.T, store *Store) {
+	snapshot := saved(t, store)
+	again := restored(t, snapshot)
+	equal(t, "snapshot after restoring", saved(t, again), snapshot)
+	equal(t, "bytes in use", again.summary().usedBytes, store.summary().usedBytes)
+	must(store.Apply(raftnode.Command{Data: encodeCompact(store.summary().revision)}))(t)
+	checkSwept(t, store)
+}
+
+func FuzzCommand(f *testing.F) {
+	for _, command := range goldenCommands {
+		f.Add(unhex(f, command))
+	}
+	for g, i := newGenerator(0), 0; i < 20; i++ {
+		f.Add(must(encodeTxn(g.txn(2, i%2 == 0)))(f))
+	}
+	golden := unhex(f, goldenSnapshot)
+	f.Fuzz(func(t *testing.T, command []byte) {
+		store := restored(t, golden)
+		result, err := store.Apply(raftnode.Command{Data: command, Local: true})
+		if _, refused := result.(error); refused || err != nil {
+			equal(t, "store after a failed command", saved(t, store), golden)
+		}
+		if txn, is := result.(txnResult); is {
+			must(txn.finish())(t)
+		}
+		checkSound(t, store)
+	})
+}
+
+func FuzzSnapshot(f *testing.F) {
+	f.Add(unhex(f, goldenSnapshot))
+	f.Add(saved(f, NewStore()))
+	f.Fuzz(func(t *testing.T, snapshot []byte) {
+		if store := NewStore(); store.Restore(bytes.NewReader(snapshot)) == nil {
+			checkSound(t, store)
+		}
+	})
+}
