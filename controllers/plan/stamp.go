@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/json"
+	"strings"
 
 	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/raftnode/membership"
@@ -60,3 +61,34 @@ func parseID(text string) membership.ID {
 }
 
 func parseCluster(text string) membership.ClusterID { return membership.ClusterID(parseID(text)) }
+
+// stamp makes each claim say whose disk it is, before that disk can join.
+func (w *world) stamp() Plan {
+	var action StampClaims
+	var names []string
+	for i := range w.slots {
+		s := &w.slots[i]
+		if w.id == 0 || s.node == nil || s.claim == nil || w.foreignClaim(s) {
+			continue
+		}
+		claim := *s.claim
+		switch {
+		case w.alien(s.node):
+			claim.Stamp.Member = 0
+		case w.joined(s.node) || w.blankFounder(s) || blank(s.node) && w.leader != nil:
+			claim.Stamp = Stamp{Cluster: w.id, Member: s.node.ID, Founders: w.cluster.Status.Founders}
+		}
+		if claim.Stamp.Member != s.claim.Stamp.Member {
+			action.Claims = append(action.Claims, claim)
+			names = append(names, w.claimName(s))
+		}
+	}
+	if names == nil {
+		return Plan{}
+	}
+	return act(action, StampingClaims, "recording on %s whose disk each holds", strings.Join(names, ", "))
+}
+
+func (w *world) stamped(s *slot) bool {
+	return s.claim != nil && s.claim.Stamp.Cluster == w.id && s.claim.Stamp.Member == s.node.ID
+}

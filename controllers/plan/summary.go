@@ -1,0 +1,220 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/raftnode/membership"
+	"quorate.dev/quorate/raftnode/quorum"
+)
+
+// Summarize gives the status, labels and budget that go with a plan, which Next made from the same arguments.
+func Summarize(cluster *v1alpha1.RaftCluster, seen *Observation, next Plan, now time.Time) Summary {
+	w := newWorld(cluster, seen, now)
+	status := w.status(next)
+	return Summary{
+		Status:       status,
+		Labels:       w.labels(),
+		MinAvailable: w.minAvailable(next),
+		Addresses:    w.addresses(),
+		Events:       w.events(&status, next),
+		KeepTemplate: w.spec.Paused || seen.Invalid != "",
+	}
+}
+
+func (w *world) status(next Plan) v1alpha1.RaftClusterStatus {
+	status := w.cluster.Status
+	status.ObservedGeneration = w.cluster.Generation
+	status.Selector = v1alpha1.ClusterLabel + "=" + w.cluster.Name
+	status.Replicas, status.ReadyReplicas = int32(len(w.seen.Pods)), 0
+	for i := range w.seen.Pods {
+		status.ReadyReplicas += int32(one(w.seen.Pods[i].Ready && !w.seen.Pods[i].Terminating))
+	}
+	switch {
+	case w.leader != nil:
+		w.describeMembers(&status)
+	case !w.unreachable():
+		// Only a leader can say who is a member, so the last list stands.
+		status.Leader, status.FaultTolerance, status.Members = "", nil, slices.Clone(status.Members)
+		for i := range status.Members {
+			status.Members[i].Healthy, status.Members[i].Reason = false, "there is no leader"
+		}
+	}
+	status.Transitions = w.transitions()
+	status.Restart = w.restartUnderWay(next)
+	status.Conditions = w.conditions(next, &status)
+	return status
+}
+
+func (w *world) describeMembers(status *v1alpha1.RaftClusterStatus) {
+	status.Leader = w.name(w.leaderPod.Ordinal)
+	status.Voters, status.Learners = int32(w.voters), int32(len(w.members)-w.voters)
+	status.Members = make([]v1alpha1.Member, len(w.members))
+	for i := range w.members {
+		m := &w.members[i]
+		entry := v1alpha1.Member{Name: m.Name, ID: m.ID.String(), Role: v1alpha1.Voter, Zone: m.topology()[ZoneKey], Healthy: m.healthy}
+		if !m.voter {
+			entry.Role, entry.Reason = v1alpha1.Learner, w.whyLearner(m)
+		}
+		if m.lost {
+			entry.Reason = "its disk is gone"
+		} else if !m.healthy {
+			entry.Reason = w.trouble(m.slot)
+		}
+		if node := m.slot.node; node != nil && !m.lost {
+			entry.Version = node.Build
+		}
+		status.Members[i] = entry
+	}
+
+	rules := w.config.Rules
+	members, places := w.spareNow(rules), w.tolerance(rules)
+	if next := w.config.Next; next != nil {
+		other := w.tolerance(next.Rules)
+		members, places = min(members, w.spareNow(next.Rules)), losses{min(places.zones, other.zones), min(places.hosts, other.hosts)}
+	}
+	status.FaultTolerance = nil
+	if members >= 0 {
+		status.FaultTolerance = &v1alpha1.FaultTolerance{Members: int32(members), Nodes: int32(places.hosts), Zones: int32(places.zones)}
+	}
+}
+
+func (w *world) spareNow(rules quorum.Rules) int {
+	return quorum.Tolerance(rules, w.healthy, func(id membership.ID) membership.ID { return id })
+}
+
+func (w *world) whyLearner(m *member) string {
+	wanted := w.wantedVoters()
+	switch rule := w.spec.Quorum; {
+	case !w.stays(m.slot):
+		return "it is leaving"
+	case m.slot.doomed():
+		return "its claim is being deleted"
+	case m.slot.votes() || !w.byMajority() && slices.Contains(w.namedOrdinals(), m.slot.ordinal):
+		return "it is waiting to be promoted"
+	case rule.Explicit != nil:
+		return "quorum.explicit does not name it"
+	case w.byMajority() && w.voters < wanted:
+		return "it is waiting to be promoted together with others"
+	case w.spec.Voters != nil && int(*w.spec.Voters) == wanted:
+		return fmt.Sprintf("spec.voters is %d", wanted)
+	case rule.Grid != nil:
+		return "it is past the last full row of the grid"
+	case !w.byMajority():
+		return fmt.Sprintf("at most %d members vote", quorum.MaxVoters)
+	case wanted == mostDefaultVoters && w.replicas > wanted+1:
+		return fmt.Sprintf("more than %d voters slow commits; spec.voters overrides that", wanted)
+	}
+	return fmt.Sprintf("%d voters would survive no more failures than %d; spec.voters overrides that", wanted+1, wanted)
+}
+
+// restartUnderWay lets the planner tell a restart of its own from a failure.
+func (w *world) restartUnderWay(next Plan) *v1alpha1.Restart {
+	was := w.cluster.Status.Restart
+	if action, deletes := next.Action.(DeletePod); deletes && next.Reason == Restarting && (was == nil || was.UID != string(action.UID)) {
+		return &v1alpha1.Restart{Name: w.name(action.Ordinal), UID: string(action.UID), StartedAt: metav1.NewTime(w.now.Truncate(time.Second))}
+	}
+	if was != nil {
+		if s := w.slot(w.ordinalOf(was.Name)); !w.stays(s) || w.ready(s) && (string(s.pod.UID) != was.UID || !s.pod.Outdated) {
+			return nil
+		}
+	}
+	return was
+}
+
+func (w *world) labels() []PodLabels {
+	var changed []PodLabels
+	for i := range w.slots {
+		s := &w.slots[i]
+		if s.pod == nil {
+			continue
+		}
+		labels := s.pod.Labels
+		switch m := s.member; {
+		case w.leader == nil:
+			if s.node != nil {
+				labels.Leader, labels.OutOfService = labels.Leader && s.node.State == membership.Leader, false
+			}
+		case m == nil:
+			labels = Labels{}
+		default:
+			labels = Labels{Role: "learner", Leader: w.leads(m)}
+			if m.voter {
+				labels.Role = "voter"
+			}
+			// An unready pod is out of the Service anyway, and must not need the operator to get back in.
+			labels.OutOfService = s.pod.Ready && w.silentFor(2*w.spec.Timing.ElectionTimeout.Duration, m)
+		}
+		if labels != s.pod.Labels {
+			changed = append(changed, PodLabels{Ordinal: i, UID: s.pod.UID, Labels: labels})
+		}
+	}
+	return changed
+}
+
+// minAvailable lets only as many voters go as the present rules, and those about to apply, can always spare.
+func (w *world) minAvailable(next Plan) int {
+	if w.leader == nil {
+		return max(w.voters, int(w.cluster.Status.Voters))
+	}
+	spared := spare(w.config.Rules)
+	if w.config.Next != nil {
+		spared = min(spared, spare(w.config.Next.Rules))
+	}
+	if action, changes := next.Action.(Change); changes {
+		spared = min(spared, spare(action.Change.Rules))
+	}
+	return w.voters - spared
+}
+
+func (w *world) events(status *v1alpha1.RaftClusterStatus, next Plan) []Event {
+	var events []Event
+	was := &w.cluster.Status
+	if status.Leader != was.Leader && status.Leader != "" {
+		events = append(events, Event{Reason: LeaderChanged, Message: status.Leader + " leads"})
+	}
+	for _, now := range status.Transitions {
+		known := slices.ContainsFunc(was.Transitions, func(t v1alpha1.Transition) bool { return t.Index == now.Index && t.Outcome == now.Outcome })
+		if known || now.Outcome == string(membership.InProgress) {
+			continue
+		}
+		event := Event{Reason: TransitionCommitted, Message: now.Kind + " transition committed; the voters are " + strings.Join(now.To, ", ")}
+		if now.Outcome == string(membership.Aborted) {
+			event = Event{Warning: true, Reason: TransitionAborted, Message: now.Kind + " transition aborted; the voters are still " + strings.Join(now.From, ", ")}
+		}
+		events = append(events, event)
+	}
+	if before := w.condition(v1alpha1.Stalled); next.Stalled && (before.Status != metav1.ConditionTrue || before.Reason != string(next.Reason)) {
+		events = append(events, Event{Warning: true, Reason: next.Reason, Message: next.Message})
+	}
+	before := w.condition(v1alpha1.Ready)
+	if next.Reason == "" && (before.Status != metav1.ConditionTrue || before.ObservedGeneration != w.cluster.Generation) {
+		if message := w.singlePoint(); message != "" {
+			events = append(events, Event{Warning: true, Reason: SinglePointOfFailure, Message: message})
+		}
+	}
+	return events
+}
+
+// singlePoint names a Kubernetes node or zone without which the voters form no quorum, though they can spare a member.
+func (w *world) singlePoint() string {
+	if w.leader == nil || spare(w.config.Rules) == 0 {
+		return ""
+	}
+	for _, kind := range [][2]string{{HostKey, "Kubernetes node"}, {ZoneKey, "zone"}} {
+		for i := range w.members {
+			place := w.members[i].topology()[kind[0]]
+			elsewhere := func(id membership.ID) bool { return w.member(id).topology()[kind[0]] != place }
+			if place != "" && !w.config.Rules.Satisfied(elsewhere) {
+				return fmt.Sprintf("losing %s %s would stop the cluster: it holds the voters %s", kind[1], place,
+					w.names(func(m *member) bool { return m.voter && !elsewhere(m.ID) }))
+			}
+		}
+	}
+	return ""
+}
