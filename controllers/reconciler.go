@@ -1,0 +1,120 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/controllers/plan"
+	"quorate.dev/quorate/raftnode/membership"
+)
+
+const (
+	// retryAfter follows a step that came too early or too late. News of why nearly always comes sooner.
+	retryAfter = 250 * time.Millisecond
+	// checkEvery is the longest between two passes, so that certificates are renewed.
+	checkEvery = time.Hour
+)
+
+// errOutdated ends a pass whose observation no longer holds.
+var errOutdated = errors.New("the observation is out of date")
+
+type reconciler struct {
+	Settings
+	api      client.Client
+	uncached client.Reader
+	core     rest.Interface
+	events   events.EventRecorder
+	memories *memories
+}
+
+// pass is one look at one cluster.
+type pass struct {
+	*reconciler
+	*memory
+	now     time.Time
+	cluster *v1alpha1.RaftCluster
+	seen    plan.Observation
+
+	owned
+	pods   map[int]*corev1.Pod
+	claims map[int]*corev1.PersistentVolumeClaim
+}
+
+// Reconcile takes one step.
+func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	after, err := r.step(ctx, request.NamespacedName, false)
+	if err != nil && passing(err) {
+		ctrl.LoggerFrom(ctx).V(1).Info("Will plan again", "cause", err.Error())
+		return ctrl.Result{RequeueAfter: retryAfter}, nil
+	}
+	return ctrl.Result{RequeueAfter: after}, err
+}
+
+// step gives the time until the next one, if nothing is seen to change before.
+func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool) (time.Duration, error) {
+	p, err := r.observe(ctx, key, fresh)
+	if p == nil {
+		return 0, err
+	}
+	next := plan.Next(p.cluster, &p.seen, p.now)
+	if _, refresh := next.Action.(plan.Refresh); refresh && !fresh {
+		return r.step(ctx, key, true)
+	}
+	summary := plan.Summarize(p.cluster, &p.seen, next, p.now)
+
+	p.fleet.Introduce(summary.Addresses)
+	if err := p.keepUp(ctx, summary); err != nil {
+		return 0, err
+	}
+	if next.Action == nil {
+		return min(next.After, checkEvery), errors.Join(p.label(ctx, summary), p.report(ctx, summary))
+	}
+	if _, record := next.Action.(plan.Record); record {
+		return 0, p.act(ctx, next)
+	}
+
+	// Steps follow each other within milliseconds, so the status waits for a pause unless it has news that must last.
+	if mustPrecede(&p.cluster.Status, &summary.Status) {
+		if err := p.report(ctx, summary); err != nil {
+			return 0, err
+		}
+	}
+	if err = p.label(ctx, summary); err == nil {
+		err = p.act(ctx, next)
+	}
+	if err == nil {
+		return retryAfter, nil
+	}
+	if !errors.Is(err, errOutdated) {
+		if err := p.report(ctx, summary); err != nil {
+			ctrl.LoggerFrom(ctx).V(1).Info("Could not write the status", "cause", err.Error())
+		}
+	}
+	return 0, err
+}
+
+// passing reports whether an error says only that the world has moved, or has not yet.
+func passing(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only a join at the top is taken apart
+		for _, err := range joined.Unwrap() {
+			if !passing(err) {
+				return false
+			}
+		}
+		return true
+	}
+	if reason := membership.ReasonOf(err); reason != "" {
+		return reason != membership.InvalidChange && reason != membership.NotBlank
+	}
+	return errors.Is(err, errOutdated) || errors.Is(err, errStillGoing) ||
+		apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err)
+}
