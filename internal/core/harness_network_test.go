@@ -7,7 +7,7 @@ import (
 
 // network delivers in order, but for the messages that a filter picks.
 type network struct {
-	wire, held               []Message
+	wire, held                []Message
 	drops, delays, duplicates []filter
 }
 
