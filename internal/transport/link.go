@@ -167,7 +167,7 @@ func (l *link) await(ctx context.Context) (*session, error) {
 		l.t.mu.Unlock()
 		switch {
 		case l.t.isClosing():
-			return nil, fmt.Errorf("%w: this node is stopping", ErrUnreachable)
+			return nil, fmt.Errorf("%w: %w", ErrUnreachable, errStopping)
 		case s != nil:
 			return s, nil
 		case refused:

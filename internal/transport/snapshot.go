@@ -18,7 +18,10 @@ import (
 
 const maxChunk = 256 << 10
 
-var errStalled = errors.New("the snapshot has stalled")
+var (
+	errStalled  = errors.New("the snapshot has stalled")
+	errStopping = errors.New("this node is stopping")
+)
 
 // newBucket makes the token bucket, whose burst is the size of a chunk. At a low rate chunks are small, so that
 // many snapshots can take turns and none looks stalled.
@@ -39,7 +42,7 @@ func (t *Transport) SendSnapshot(ctx context.Context, message core.Message, file
 	defer release()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	defer context.AfterFunc(t.ctx, func() { fail(errors.New("this node is stopping")) })()
+	defer context.AfterFunc(t.ctx, func() { fail(errStopping) })()
 	c, err := t.open(ctx, s.address, snapshotMethod, s.ours)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)

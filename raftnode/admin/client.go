@@ -39,9 +39,8 @@ var (
 
 // Client calls one node. It is safe for concurrent use.
 type Client struct {
-	conn    *grpc.ClientConn
-	api     adminpb.AdminClient
-	silence time.Duration
+	conn *grpc.ClientConn
+	api  adminpb.AdminClient
 }
 
 var _ Backend = (*Client)(nil)
@@ -71,7 +70,7 @@ func Dial(address string, config *tls.Config, options ...grpc.DialOption) (*Clie
 	if err != nil {
 		return nil, err
 	}
-	return &Client{conn: conn, api: adminpb.NewAdminClient(conn), silence: silence}, nil
+	return &Client{conn: conn, api: adminpb.NewAdminClient(conn)}, nil
 }
 
 // Close ends every call, and the connection.
@@ -98,7 +97,7 @@ func (c *Client) Watch(ctx context.Context) iter.Seq2[membership.Status, error] 
 func (c *Client) watch(ctx context.Context, yield func(membership.Status, error) bool) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	timer := time.AfterFunc(c.silence, func() { cancel(ErrSilent) })
+	timer := time.AfterFunc(silence, func() { cancel(ErrSilent) })
 	defer timer.Stop()
 	explain := func(err error) error {
 		switch {
@@ -125,7 +124,7 @@ func (c *Client) watch(ctx context.Context, yield func(membership.Status, error)
 		if err != nil || !yield(status, nil) {
 			return err
 		}
-		timer.Reset(c.silence)
+		timer.Reset(silence)
 	}
 }
 

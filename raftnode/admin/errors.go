@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -13,7 +14,8 @@ import (
 
 func errorToWire(err error) error {
 	if refusal, ok := errors.AsType[*membership.Refusal](err); ok {
-		detailed, err := status.New(codes.FailedPrecondition, refusal.Error()).
+		// gRPC drops the details of a status whose text is not UTF-8.
+		detailed, err := status.New(codes.FailedPrecondition, strings.ToValidUTF8(refusal.Error(), "?")).
 			WithDetails(&adminpb.Refusal{Reason: string(refusal.Reason), Message: refusal.Message})
 		if err != nil {
 			return err
