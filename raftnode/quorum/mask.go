@@ -13,7 +13,9 @@ type maskRule struct {
 	weight, need int
 	// units are the leaves of weight 1, which one instruction counts.
 	units mask
-	of    []maskRule
+	// weights are the other leaves: for each four voters, what every subset of them weighs.
+	weights [][16]int
+	of      []maskRule
 }
 
 func compile(rule Rule, voters []ID) maskRule {
@@ -24,17 +26,40 @@ func compile(rule Rule, voters []ID) maskRule {
 	compiled := maskRule{weight: rule.Weight, need: max(rule.Need, 1)}
 	for _, child := range rule.Of {
 		part := compile(child, voters)
-		if child.Voter != 0 && child.Weight == 1 && compiled.units&part.units == 0 {
-			compiled.units |= part.units
-		} else {
+		switch {
+		case !part.isLeaf():
 			compiled.of = append(compiled.of, part)
+		case len(rule.Of) == 1:
+			// A place with one voter is that voter.
+			part.weight = rule.Weight
+			return part
+		case part.weight == 1 && compiled.units&part.units == 0:
+			compiled.units |= part.units
+		default:
+			compiled.addWeight(bits.TrailingZeros64(uint64(part.units)), part.weight)
 		}
 	}
 	return compiled
 }
 
+func (r *maskRule) isLeaf() bool {
+	return r.need == 1 && bits.OnesCount64(uint64(r.units)) == 1 && r.weights == nil && r.of == nil
+}
+
+func (r *maskRule) addWeight(voter, weight int) {
+	for len(r.weights) <= voter/4 {
+		r.weights = append(r.weights, [16]int{})
+	}
+	for subset := range 16 {
+		r.weights[voter/4][subset] += weight * (subset >> (voter % 4) & 1)
+	}
+}
+
 func (r *maskRule) satisfied(present mask) bool {
 	weight := bits.OnesCount64(uint64(present & r.units))
+	for i := range r.weights {
+		weight += r.weights[i][present>>(4*i)&15]
+	}
 	for i := 0; weight < r.need && i < len(r.of); i++ {
 		if r.of[i].satisfied(present) {
 			weight += r.of[i].weight
