@@ -176,8 +176,8 @@ type CatchUp struct {
 
 // Timing says how long silence is borne.
 //
-// +kubebuilder:validation:XValidation:rule="duration(self.transitionTimeout) >= duration(self.electionTimeout)",message="timing.transitionTimeout is shorter than timing.electionTimeout: raise it"
-// +kubebuilder:validation:XValidation:rule="duration(self.replaceAfter) > duration(self.electionTimeout)",message="timing.replaceAfter must be longer than timing.electionTimeout: raise it"
+// +kubebuilder:validation:XValidation:rule="!has(self.transitionTimeout) || duration(self.transitionTimeout) >= duration(self.electionTimeout)",message="timing.transitionTimeout is shorter than timing.electionTimeout: raise it"
+// +kubebuilder:validation:XValidation:rule="!has(self.replaceAfter) || duration(self.replaceAfter) > duration(self.electionTimeout)",message="timing.replaceAfter must be longer than timing.electionTimeout: raise it"
 type Timing struct {
 	// ElectionTimeout is how long members wait for a silent leader.
 	// +kubebuilder:validation:Type=string

@@ -413,10 +413,12 @@ spec:
                 x-kubernetes-validations:
                 - message: 'timing.transitionTimeout is shorter than timing.electionTimeout:
                     raise it'
-                  rule: duration(self.transitionTimeout) >= duration(self.electionTimeout)
+                  rule: '!has(self.transitionTimeout) || duration(self.transitionTimeout)
+                    >= duration(self.electionTimeout)'
                 - message: 'timing.replaceAfter must be longer than timing.electionTimeout:
                     raise it'
-                  rule: duration(self.replaceAfter) > duration(self.electionTimeout)
+                  rule: '!has(self.replaceAfter) || duration(self.replaceAfter) >
+                    duration(self.electionTimeout)'
               tls:
                 description: TLS adds to the certificate that clients see.
                 properties:

@@ -58,13 +58,17 @@ func (w *world) unreachable() bool {
 		s := &w.slots[i]
 		if w.joined(s.node) {
 			anyAnswers = true
-			if m := w.member(s.node.Leader); m != nil && m.slot.pod != nil && m.slot.pod.Running && !m.lost {
+			if m := w.member(s.node.Leader); m != nil && !m.lost && m.slot.mayBeLeading() {
 				return true
 			}
 		}
-		anyReady = anyReady || s.node == nil && s.pod != nil && s.pod.Ready && !s.pod.Terminating
+		anyReady = anyReady || s.mayBeLeading() && s.pod.Ready && !s.pod.Terminating
 	}
 	return anyReady && !anyAnswers
+}
+
+func (s *slot) mayBeLeading() bool {
+	return s.pod != nil && s.pod.Running && !s.pod.HostDown && (s.node == nil || s.node.State == membership.Leader)
 }
 
 func (w *world) volumesLost() bool {

@@ -1,0 +1,340 @@
+package plan_test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/controllers/plan"
+	"quorate.dev/quorate/raftnode/membership"
+)
+
+type tester interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// model is Kubernetes and a Raft cluster in which everything happens at once. It fails the test on any action
+// that breaks a promise. The simulator covers what takes time.
+type model struct {
+	t       tester
+	now     time.Time
+	serial  int
+	cluster *v1alpha1.RaftCluster
+	set     plan.StatefulSet
+	foreign []string
+	places  [16]place
+	// cutOff: the operator hears no node.
+	cutOff bool
+
+	founded membership.ClusterID
+	config  membership.Configuration
+	index   uint64
+	leader  membership.ID
+	heard   map[membership.ID]time.Time
+
+	summary plan.Summary
+	events  []plan.Event
+}
+
+// place is one ordinal, and the faults that are to befall it.
+type place struct {
+	pod   *plan.Pod
+	claim *plan.Claim
+	disk  membership.Status
+	zone  string
+
+	pending, crashing, lagging bool
+	// downSince is when its host died. A new pod there stays Pending.
+	downSince time.Time
+}
+
+// newModel gives a cluster that does not exist yet, in three zones.
+func newModel(t tester, spec string) *model {
+	m := &model{t: t, now: time.Unix(1e9, 0), cluster: &v1alpha1.RaftCluster{}, heard: map[membership.ID]time.Time{}}
+	m.cluster.Name, m.cluster.Namespace = "demo", "ns"
+	for i := range m.places {
+		m.places[i].zone = string(rune('a' + i%3))
+	}
+	m.apply(spec)
+	return m
+}
+
+func (m *model) apply(spec string) {
+	m.cluster.Spec = v1alpha1.RaftClusterSpec{}
+	m.cluster.Generation++
+	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &m.cluster.Spec); err != nil {
+		m.t.Fatalf("%v", err)
+	}
+}
+
+func (m *model) uid() types.UID {
+	m.serial++
+	return types.UID(strconv.Itoa(m.serial))
+}
+
+func (m *model) wipe(ordinal int) {
+	m.serial++
+	// Ids come in no order.
+	m.places[ordinal].disk = membership.Status{ID: membership.ID(m.serial * 7919 % 10007), State: membership.Blank}
+}
+
+func (m *model) lose(ordinals ...int) {
+	for _, i := range ordinals {
+		m.places[i].pod, m.places[i].claim = nil, nil
+	}
+}
+
+func (m *model) outdate() {
+	for i := range m.places {
+		if pod := m.places[i].pod; pod != nil {
+			pod.Outdated = true
+		}
+	}
+}
+
+func (p *place) runs() bool { return p.pod != nil && p.pod.Running && p.downSince.IsZero() }
+
+func (m *model) placeOf(id membership.ID) *place {
+	for i := range m.places {
+		if p := &m.places[i]; p.claim != nil && p.disk.ID == id {
+			return p
+		}
+	}
+	return &place{}
+}
+
+func (m *model) answers(id membership.ID) bool {
+	p := m.placeOf(id)
+	return p.runs() && p.disk.State == membership.Follower && p.disk.Cluster == m.founded
+}
+
+func (m *model) caughtUp(id membership.ID) bool { return m.answers(id) && !m.placeOf(id).lagging }
+
+// settle lets Kubernetes and Raft do all that they would.
+func (m *model) settle() {
+	for i := range m.places {
+		p := &m.places[i]
+		if i >= m.set.Replicas {
+			p.pod = nil
+		}
+		if p.pod == nil && p.claim != nil && p.claim.Terminating {
+			p.claim = nil
+		}
+		if p.pod == nil && i < m.set.Replicas {
+			if p.claim == nil {
+				p.claim = &plan.Claim{Ordinal: i, Object: plan.Object{UID: m.uid()}}
+				m.wipe(i)
+			}
+			p.pod = &plan.Pod{Ordinal: i, UID: m.uid(), Created: m.now}
+		}
+		if p.pod != nil {
+			m.runPod(p)
+		}
+	}
+	if !m.answers(m.leader) || !m.config.WriteQuorum(m.answers) || !m.config.IsVoter(m.leader) {
+		m.leader = 0
+		for _, member := range slices.Backward(m.config.Members) {
+			if m.config.IsVoter(member.ID) && m.answers(member.ID) && m.config.Rules.Satisfied(m.answers) {
+				m.leader = member.ID
+			}
+		}
+	}
+	for _, member := range m.config.Members {
+		p := m.placeOf(member.ID)
+		if m.leader != 0 && p.runs() && p.disk.State == membership.Blank {
+			p.disk.State, p.disk.Cluster = membership.Follower, m.founded
+		}
+		if _, known := m.heard[member.ID]; !known || m.answers(member.ID) {
+			m.heard[member.ID] = m.now
+		}
+		if m.caughtUp(member.ID) {
+			p.pod.Ready = true
+		}
+	}
+}
+
+func (m *model) runPod(p *place) {
+	pod := p.pod
+	if pod.Topology == nil && (p.pending || !p.downSince.IsZero()) {
+		pod.Problem = "no node fits"
+		return
+	}
+	if pod.Topology == nil {
+		pod.Topology = map[string]string{plan.ZoneKey: p.zone, plan.HostKey: fmt.Sprint("host-", pod.Ordinal)}
+		pod.Address, pod.AnsweringSince, p.claim.Bound = fmt.Sprintf("10.0.0.%s:2380", pod.UID), m.now, true
+	}
+	pod.Running, pod.Problem = !p.crashing, ""
+	if p.crashing {
+		pod.Problem = "CrashLoopBackOff"
+	}
+	pod.HostDown, pod.OutOfReachSince = !p.downSince.IsZero(), p.downSince
+	pod.Ready = pod.Ready && p.runs()
+}
+
+func (m *model) observe(fresh bool) *plan.Observation {
+	seen := &plan.Observation{Fresh: fresh, StatefulSet: m.set, Foreign: m.foreign}
+	for i := range m.places {
+		p := &m.places[i]
+		if p.claim != nil {
+			seen.Claims = append(seen.Claims, *p.claim)
+		}
+		if p.pod == nil {
+			continue
+		}
+		pod := *p.pod
+		if p.runs() && !m.cutOff {
+			pod.Node = m.status(p)
+			if fresh && pod.Node.State == membership.Leader {
+				seen.Leader = pod.Node
+			}
+		}
+		seen.Pods = append(seen.Pods, pod)
+	}
+	return seen
+}
+
+func (m *model) status(p *place) *membership.Status {
+	status := p.disk
+	if !m.answers(status.ID) {
+		return &status
+	}
+	status.Configuration, status.ConfigurationIndex, status.Commit, status.Leader = m.config, m.index, m.index, m.leader
+	if m.config.Transition.Index != 0 {
+		status.Outcome = membership.Committed
+	}
+	if status.ID == m.leader {
+		status.State, status.Settled = membership.Leader, true
+		for _, member := range m.config.Members {
+			status.Progress = append(status.Progress, membership.Progress{
+				ID: member.ID, Match: m.index, Answering: m.answers(member.ID), CaughtUp: m.caughtUp(member.ID),
+				SilentFor: m.now.Sub(m.heard[member.ID]),
+			})
+		}
+	}
+	return &status
+}
+
+// pass is one pass of the reconciler.
+func (m *model) pass() plan.Plan {
+	m.settle()
+	seen := m.observe(false)
+	next := plan.Next(m.cluster, seen, m.now)
+	if next.Action == (plan.Refresh{}) {
+		seen = m.observe(true)
+		next = plan.Next(m.cluster, seen, m.now)
+	}
+	m.summary = plan.Summarize(m.cluster, seen, next, m.now)
+	m.cluster.Status, m.events = m.summary.Status, append(m.events, m.summary.Events...)
+	checkConditions(m.t, m.cluster)
+	for _, labels := range m.summary.Labels {
+		m.places[labels.Ordinal].pod.Labels = labels.Labels
+	}
+	m.execute(next, seen.Fresh)
+	return next
+}
+
+// run reconciles for that long, and gives the actions and the last wait. It leaves out routine actions.
+func (m *model) run(span time.Duration) []string {
+	m.t.Helper()
+	var transcript []string
+	end := m.now.Add(span)
+	for actions := 0; actions < 200; {
+		next := m.pass()
+		switch {
+		case next.After <= 0:
+			m.t.Fatalf("%+v does not say when to look again", next)
+		case next.Action != nil:
+			actions++
+			if next.Reason != plan.StampingClaims && next.Reason != plan.UpdatingMembers {
+				transcript = append(transcript, next.Message)
+			}
+		case m.now.Before(end):
+			m.now = m.now.Add(min(next.After, end.Sub(m.now)))
+		case next.Stalled:
+			return append(transcript, fmt.Sprintf("Stalled, %s: %s", next.Reason, next.Message))
+		case next.Reason != "":
+			return append(transcript, fmt.Sprintf("%s: %s", next.Reason, next.Message))
+		default:
+			return append(transcript, "Ready")
+		}
+	}
+	m.t.Fatalf("the planner does not come to rest: %q", transcript)
+	return nil
+}
+
+func (m *model) execute(next plan.Plan, fresh bool) {
+	require := func(promise bool, broken string) {
+		if !promise {
+			m.t.Fatalf("%s: %s", next.Message, broken)
+		}
+	}
+	givesUpDisk := func(p *place) {
+		require(fresh, "not fresh")
+		others := func(id membership.ID) bool { return id != p.disk.ID && m.caughtUp(id) }
+		require(m.founded == 0 || m.config.Rules.Satisfied(others), "the others form no quorum")
+		require(p.claim.Terminating || !p.claim.Foreign && p.disk.State != membership.Unusable, "not ours")
+	}
+	switch action := next.Action.(type) {
+	case plan.Record:
+		require(fresh, "not fresh")
+		m.cluster.Status.ClusterID, m.cluster.Status.Founders = action.ClusterID, action.Founders
+	case plan.StampClaims:
+		for _, claim := range action.Claims {
+			require(!claim.Foreign, "not ours")
+			m.places[claim.Ordinal].claim.Stamp = plan.StampOf(claim.Stamp.Annotations())
+		}
+	case plan.Resize:
+		for i := action.Replicas; i < m.set.Replicas && action.Replicas > 0; i++ {
+			require(fresh && !m.config.IsVoter(m.places[i].disk.ID), "stops a voter")
+		}
+		m.set.UID, m.set.Replicas = "set", action.Replicas
+	case plan.Touch:
+		m.set.Touched = action.Token
+	case plan.Found:
+		for _, target := range action.Targets {
+			p := &m.places[target.Ordinal]
+			require(fresh && p.claim.Stamp.Cluster == target.Cluster, "not recorded")
+			require(m.founded == 0 || m.founded == target.Cluster, "a second cluster")
+			if m.founded == 0 {
+				m.founded, m.index, m.config = target.Cluster, 1, membership.Configuration{Members: action.Members, Rules: action.Rules}
+			}
+			p.disk.State, p.disk.Cluster = membership.Follower, target.Cluster
+		}
+	case plan.Change:
+		after := membership.Configuration{Members: action.Change.Members, Rules: action.Change.Rules, Transition: m.config.Transition}
+		require(after.Validate() == nil, fmt.Sprint(after.Validate()))
+		require(action.Change.Base == m.index && action.Leader.Member == m.leader, "stale")
+		require(after.Rules.Satisfied(m.caughtUp), "no healthy quorum")
+		for _, member := range after.Members {
+			require(m.config.Has(member.ID) || m.placeOf(member.ID).claim.Stamp.Member == member.ID, "not stamped")
+			require(!after.IsVoter(member.ID) || m.config.IsVoter(member.ID) || m.caughtUp(member.ID), "not caught up")
+		}
+		if m.index++; !after.Rules.Equal(m.config.Rules) {
+			after.Transition = membership.Transition{
+				Index: m.index, Kind: membership.KindOf(m.config.Rules, after.Rules), From: m.config.Rules.Voters(), To: after.Rules.Voters(),
+			}
+		}
+		m.config = after
+	case plan.Transfer:
+		require(m.caughtUp(action.To) && m.config.IsVoter(action.To), "not a healthy voter")
+		m.leader = action.To
+	case plan.DeleteClaim:
+		p := &m.places[action.Ordinal]
+		givesUpDisk(p)
+		require(!m.config.Has(p.disk.ID) || !m.answers(p.disk.ID), "a live member's claim")
+		p.claim.Terminating = true
+	case plan.DeletePod:
+		p := &m.places[action.Ordinal]
+		require(fresh && (!action.Force || p.pod.HostDown), "not fresh, or forced on a live host")
+		if p.claim.Terminating {
+			givesUpDisk(p)
+		}
+		p.pod = nil
+	}
+}
