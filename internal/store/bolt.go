@@ -26,7 +26,7 @@ type boltFile struct {
 	touched atomic.Int64
 
 	// A panic can leave bbolt's locks held, so it is never called again after one.
-	panicked  atomic.Pointer[error]
+	panicked atomic.Pointer[error]
 }
 
 func openBolt(path string, onSync func(time.Duration)) (*boltFile, error) {
@@ -95,6 +95,7 @@ func (b *boltFile) get(key uint64) ([]byte, error) {
 
 // put stores records and their head in one transaction.
 func (b *boltFile) put(records []*raft.Log, h *head) error {
+	b.touched.Add(4 * pageSize) // The way down the tree.
 	for _, r := range records {
 		b.touched.Add(int64(len(r.Data)))
 	}
