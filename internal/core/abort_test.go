@@ -91,7 +91,7 @@ func TestNoAbortPastThePointOfNoReturn(t *testing.T) {
 	c.crash("def")
 	c.run(2 * c.options.TransitionTimeout)
 	c.voters("a", "def")
-	c.expect(errors.Is(c.node("a").result.Err, ErrUnknownOutcome), "a claims no outcome")
+	c.expect(c.node("a").result != nil && errors.Is(c.node("a").result.Err, ErrUnknownOutcome), "a claims no outcome")
 	c.heal()
 	c.start("def")
 	c.leaderAmong("def", 3*timeout)

@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -115,4 +116,37 @@ func TestLowestVersions(t *testing.T) {
 	c.kill("c")
 	c.start("c")
 	lowest(2)
+}
+
+func TestDeadlineIsTheNextTimer(t *testing.T) {
+	c := found(t, "abc", majority("abc"))
+	c.run(beat / 2)
+	c.expect(c.node("a").Deadline() == c.now+beat/2, "the leader wakes for its next heartbeat")
+	c.expect(c.node("b").Deadline() == c.now+beat, "a follower wakes to repeat what was lost")
+	c.kill("a")
+	c.expect(c.node("b").Deadline() <= c.now+timeout/50, "it wakes sooner to campaign")
+}
+
+func TestStartRefusesABrokenLog(t *testing.T) {
+	c := found(t, "a", majority("a"))
+	c.fill("a", 5)
+	a := c.node("a")
+	gap, short := a.disk.copy(), a.disk.copy()
+	gap.entries = slices.Delete(gap.entries, 2, 3)
+	short.snapshot.Position = Position{Index: 99, Ballot: a.ballot}
+	for want, disk := range map[string]Disk{"entry 4 follows entry 2": gap, "does not hold entry 99": short} {
+		_, err := New(a.options, disk)
+		c.expect(err != nil && strings.Contains(err.Error(), want), "%q, not %v", want, err)
+	}
+}
+
+func TestConfigurationCountsForItsSize(t *testing.T) {
+	list := members("a")
+	list[0].Topology = map[string]string{"zone": strings.Repeat("x", 500)}
+	side := Configuration{Members: list, Rules: majority("a")}
+	joint := side
+	joint.Next = &side
+	if size := (&Entry{Configuration: &joint}).Size(); size < entryOverhead+1000 {
+		t.Errorf("got %d bytes", size)
+	}
 }

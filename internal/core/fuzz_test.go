@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -179,31 +180,33 @@ func (z *noise) finishIO(output Output) {
 	}
 }
 
+func (z *noise) restart(t *testing.T) {
+	z.disk.recover()
+	core, err := New(z.options, z.disk)
+	if err != nil {
+		t.Fatalf("it cannot start again: %v", err)
+	}
+	z.node = &node{Core: core, disk: z.disk}
+}
+
 func endure(t *testing.T, role uint8, input []byte) {
 	z := &noise{input: input, node: roles[int(role)%len(roles)](t)}
 	for len(z.input) > 0 {
 		z.act()
-		output := z.Flush()
-		if output.Err != nil {
-			// Only a heartbeat's claim may stop it: the disk here never fails.
-			if output.Err != ErrRolledBack { //nolint:errorlint // A wrapped one comes from reading the disk.
-				t.Fatal(output.Err)
-			}
-			z.err = nil
-			z.write, z.apply = z.storage.write, nil
-			if z.applying.handed > z.applying.applied {
-				z.apply = &Apply{Save: z.applying.saving}
-			}
+		switch output := z.Flush(); {
+		case errors.Is(output.Err, ErrRolledBack):
+			// A heartbeat claimed an entry that it lacks.
+			z.restart(t)
+		case output.Err != nil:
+			t.Fatal(output.Err)
+		default:
+			z.finishIO(output)
 		}
-		z.finishIO(output)
 		if status := z.Status(); status.Applied > status.Commit || status.Commit > status.Last.Index {
 			t.Fatalf("the indexes are out of order: %+v", status)
 		}
 	}
-	z.disk.recover()
-	if _, err := New(z.options, z.disk); err != nil {
-		t.Fatalf("it cannot start again: %v", err)
-	}
+	z.restart(t)
 }
 
 func randomBytes(seed uint64, count int) []byte {

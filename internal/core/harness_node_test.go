@@ -92,6 +92,8 @@ func (c *cluster) finishApply(n *node) {
 		c.checkApplied(n, entry)
 		n.applied = entry.Index
 		if entry.Origin.Boot == n.Boot() {
+			earlier := n.results[entry.Origin.Sequence]
+			c.expect(earlier == nil || errors.Is(earlier, errPending), "%s applies no write that it has failed: %v", n.name, earlier)
 			n.results[entry.Origin.Sequence] = nil
 		}
 	}

@@ -121,6 +121,14 @@ func TestC13TwoRowsOfAGridElectInOneRound(t *testing.T) {
 	fromD, fromG := c.propose("d", "from d"), c.propose("g", "from g")
 	c.expect(d.log.last().Index == g.log.last().Index, "both have written at the same index")
 
+	// d reaches a member of every row, and hears nothing of g's ballot.
+	c.heal()
+	c.drop(from("g"))
+	c.drop(kind(MsgOutdated))
+	c.run(3 * beat)
+	c.expect(d.leads() && errors.Is(fromD(), errPending), "g's row refuses d, so d commits nothing")
+	c.expect(c.node("h").log.last() == g.log.last(), "h keeps g's entries")
+
 	c.heal()
 	c.succeeds(timeout, fromG)
 	c.succeeds(timeout, fromD)
