@@ -35,6 +35,7 @@ type WeightedRule struct {
 
 	// Write is the weight that commits an entry.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=16000
 	Write int32 `json:"write"`
 }
 

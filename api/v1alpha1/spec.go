@@ -161,6 +161,7 @@ type KV struct {
 type CatchUp struct {
 	// MaxLagEntries is how far behind a member may be and count as caught up.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000000000
 	// +kubebuilder:default=1000
 	// +optional
 	MaxLagEntries int32 `json:"maxLagEntries,omitempty"`

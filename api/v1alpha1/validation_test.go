@@ -122,6 +122,7 @@ func testSpecs(t *testing.T, c client.Client) {
 		{`quorum: {weighted: {weights: {"01": 2}, write: 2}}`, "the keys of quorum.weighted.weights"},
 		{`quorum: {weighted: {weights: {"-1": 2}, write: 2}}`, "the keys of quorum.weighted.weights"},
 		{`quorum: {weighted: {weights: {"0": 0}, write: 2}}`, "must be from 1 to 1000"},
+		{`replicas: 0, quorum: {weighted: {weights: {}, write: 4294967299}}`, "quorum.weighted.write"},
 		{`quorum: {hierarchical: {topologyKeys: ["not a key"]}}`, "must be label keys"},
 		{`quorum: {grid: {columns: 4}}`, "leaves no full row"},
 		{`quorum: {explicit: {read: [[0]], write: [[1]]}}`, "share no member"},

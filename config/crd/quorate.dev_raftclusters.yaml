@@ -76,6 +76,7 @@ spec:
                     description: MaxLagEntries is how far behind a member may be and
                       count as caught up.
                     format: int32
+                    maximum: 1000000000
                     minimum: 1
                     type: integer
                   snapshotBytesPerSecond:
@@ -309,6 +310,7 @@ spec:
                       write:
                         description: Write is the weight that commits an entry.
                         format: int32
+                        maximum: 16000
                         minimum: 1
                         type: integer
                     required:

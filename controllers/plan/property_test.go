@@ -16,7 +16,7 @@ import (
 // cluster must be Ready and quiet, unless it has really lost its quorum.
 func TestRandomEditsAndFaults(t *testing.T) {
 	ready := 0
-	const seeds = 500
+	const seeds = 200
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))

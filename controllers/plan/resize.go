@@ -41,7 +41,11 @@ func (w *world) size() int {
 			size = i + 1
 		}
 	}
-	if w.id != 0 && !w.settled() {
+	// Only a settled leader can say that a pod is not needed, even if the record of its cluster is lost.
+	holdsData := func(s slot) bool {
+		return s.claim != nil && s.claim.Stamp.Cluster != 0 || s.node != nil && !blank(s.node)
+	}
+	if !w.settled() && (w.id != 0 || slices.ContainsFunc(w.slots, holdsData)) {
 		return max(size, min(now, len(w.slots)))
 	}
 	return size

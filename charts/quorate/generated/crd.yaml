@@ -76,6 +76,7 @@ spec:
                     description: MaxLagEntries is how far behind a member may be and
                       count as caught up.
                     format: int32
+                    maximum: 1000000000
                     minimum: 1
                     type: integer
                   snapshotBytesPerSecond:
@@ -309,6 +310,7 @@ spec:
                       write:
                         description: Write is the weight that commits an entry.
                         format: int32
+                        maximum: 16000
                         minimum: 1
                         type: integer
                     required:
@@ -413,10 +415,12 @@ spec:
                 x-kubernetes-validations:
                 - message: 'timing.transitionTimeout is shorter than timing.electionTimeout:
                     raise it'
-                  rule: duration(self.transitionTimeout) >= duration(self.electionTimeout)
+                  rule: '!has(self.transitionTimeout) || duration(self.transitionTimeout)
+                    >= duration(self.electionTimeout)'
                 - message: 'timing.replaceAfter must be longer than timing.electionTimeout:
                     raise it'
-                  rule: duration(self.replaceAfter) > duration(self.electionTimeout)
+                  rule: '!has(self.replaceAfter) || duration(self.replaceAfter) >
+                    duration(self.electionTimeout)'
               tls:
                 description: TLS adds to the certificate that clients see.
                 properties:

@@ -1,0 +1,128 @@
+package plan_test
+
+import (
+	"fmt"
+	"time"
+
+	"quorate.dev/quorate/controllers/plan"
+	"quorate.dev/quorate/raftnode/membership"
+)
+
+// pass is one pass of the reconciler.
+func (m *model) pass() plan.Plan {
+	m.settle()
+	seen := m.observe(false)
+	next := plan.Next(m.cluster, seen, m.now)
+	if next.Action == (plan.Refresh{}) {
+		seen = m.observe(true)
+		next = plan.Next(m.cluster, seen, m.now)
+	}
+	m.summary = plan.Summarize(m.cluster, seen, next, m.now)
+	m.cluster.Status, m.events = m.summary.Status, append(m.events, m.summary.Events...)
+	checkConditions(m.t, m.cluster)
+	for _, labels := range m.summary.Labels {
+		m.places[labels.Ordinal].pod.Labels = labels.Labels
+	}
+	m.execute(next, seen.Fresh)
+	return next
+}
+
+// run reconciles for that long, and gives the actions and the last wait. It leaves out routine actions.
+func (m *model) run(span time.Duration) []string {
+	m.t.Helper()
+	var transcript []string
+	end := m.now.Add(span)
+	for actions := 0; actions < 200; {
+		next := m.pass()
+		switch {
+		case next.After <= 0:
+			m.t.Fatalf("%+v does not say when to look again", next)
+		case next.Action != nil:
+			actions++
+			if next.Reason != plan.StampingClaims && next.Reason != plan.UpdatingMembers {
+				transcript = append(transcript, next.Message)
+			}
+		case m.now.Before(end):
+			m.now = m.now.Add(min(next.After, end.Sub(m.now)))
+		case next.Stalled:
+			return append(transcript, fmt.Sprintf("Stalled, %s: %s", next.Reason, next.Message))
+		case next.Reason != "":
+			return append(transcript, fmt.Sprintf("%s: %s", next.Reason, next.Message))
+		default:
+			return append(transcript, "Ready")
+		}
+	}
+	m.t.Fatalf("the planner does not come to rest: %q", transcript)
+	return nil
+}
+
+func (m *model) execute(next plan.Plan, fresh bool) {
+	require := func(promise bool, broken string) {
+		if !promise {
+			m.t.Fatalf("%s: %s", next.Message, broken)
+		}
+	}
+	givesUpDisk := func(p *place) {
+		require(fresh, "not fresh")
+		others := func(id membership.ID) bool { return id != p.disk.ID && m.caughtUp(id) }
+		require(m.founded == 0 || m.config.Rules.Satisfied(others), "the others form no quorum")
+		require(p.claim.Terminating || !p.claim.Foreign && p.disk.State != membership.Unusable, "not ours")
+	}
+	switch action := next.Action.(type) {
+	case plan.Record:
+		require(fresh, "not fresh")
+		m.cluster.Status.ClusterID, m.cluster.Status.Founders = action.ClusterID, action.Founders
+	case plan.StampClaims:
+		for _, claim := range action.Claims {
+			require(!claim.Foreign, "not ours")
+			m.places[claim.Ordinal].claim.Stamp = plan.StampOf(claim.Stamp.Annotations())
+		}
+	case plan.Resize:
+		for i := action.Replicas; i < m.set.Replicas && action.Replicas > 0; i++ {
+			require(fresh && !m.config.IsVoter(m.places[i].disk.ID), "stops a voter")
+		}
+		m.set.UID, m.set.Replicas = "set", action.Replicas
+	case plan.Touch:
+		m.set.Touched = action.Token
+	case plan.Found:
+		for _, target := range action.Targets {
+			p := &m.places[target.Ordinal]
+			require(fresh && p.claim.Stamp.Cluster == target.Cluster, "not recorded")
+			require(m.founded == 0 || m.founded == target.Cluster, "a second cluster")
+			if m.founded == 0 {
+				m.founded, m.index, m.config = target.Cluster, 1, membership.Configuration{Members: action.Members, Rules: action.Rules}
+			}
+			p.disk.State, p.disk.Cluster = membership.Follower, target.Cluster
+		}
+	case plan.Change:
+		after := membership.Configuration{Members: action.Change.Members, Rules: action.Change.Rules, Transition: m.config.Transition}
+		require(after.Validate() == nil, fmt.Sprint(after.Validate()))
+		require(action.Change.Base == m.index && action.Leader.Member == m.leader, "stale")
+		require(after.Rules.Satisfied(m.caughtUp), "no healthy quorum")
+		for _, member := range after.Members {
+			require(m.config.Has(member.ID) || m.placeOf(member.ID).claim.Stamp.Member == member.ID, "not stamped")
+			require(!after.IsVoter(member.ID) || m.config.IsVoter(member.ID) || m.caughtUp(member.ID), "not caught up")
+		}
+		if m.index++; !after.Rules.Equal(m.config.Rules) {
+			after.Transition = membership.Transition{
+				Index: m.index, Kind: membership.KindOf(m.config.Rules, after.Rules), From: m.config.Rules.Voters(), To: after.Rules.Voters(),
+			}
+		}
+		m.config = after
+	case plan.Transfer:
+		require(m.caughtUp(action.To) && m.config.IsVoter(action.To), "not a healthy voter")
+		m.leader = action.To
+	case plan.DeleteClaim:
+		p := &m.places[action.Ordinal]
+		givesUpDisk(p)
+		require(!m.config.Has(p.disk.ID) || !m.answers(p.disk.ID), "a live member's claim")
+		p.claim.Terminating = true
+	case plan.DeletePod:
+		p := &m.places[action.Ordinal]
+		require(fresh && (!action.Force || p.pod.HostDown), "not fresh, or forced on a live host")
+		if p.claim.Terminating {
+			givesUpDisk(p)
+		}
+		p.pod = nil
+	}
+}
