@@ -100,7 +100,7 @@ func listen(t testing.TB, server *Server) (address string) {
 	go func() { served <- server.Serve(listener) }()
 	t.Cleanup(func() {
 		server.Shutdown(t.Context())
-		<-served
+		ok(t, <-served)
 	})
 	return listener.Addr().String()
 }

@@ -121,7 +121,9 @@ func TestBadSnapshotLeavesTheStoreAlone(t *testing.T) {
 func checkSound(t *testing.T, store *Store) {
 	snapshot := saved(t, store)
 	again := restored(t, snapshot)
-	equal(t, "snapshot after restoring", saved(t, again), snapshot)
+	if got := saved(t, again); !bytes.Equal(got, snapshot) {
+		t.Fatalf("the snapshot %x became %x by restoring", snapshot, got)
+	}
 	equal(t, "bytes in use", again.summary().usedBytes, store.summary().usedBytes)
 	must(store.Apply(raftnode.Command{Data: encodeCompact(store.summary().revision)}))(t)
 	checkSwept(t, store)

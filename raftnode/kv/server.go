@@ -3,6 +3,7 @@ package kv
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"time"
 
@@ -65,7 +66,12 @@ func serverOptions() []grpc.ServerOption {
 }
 
 // Serve answers clients until Shutdown, and then returns nil.
-func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
+func (s *Server) Serve(listener net.Listener) error {
+	if err := s.grpc.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
 
 // Shutdown closes the listeners, tells clients to go elsewhere and waits for the calls in flight. When the context
 // ends, it cuts off those that are left. Call it before stopping the node, which those calls need.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -12,9 +13,14 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	etcd "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
 
 	"quorate.dev/quorate/internal/certs"
 	"quorate.dev/quorate/raftnode"
@@ -148,4 +154,22 @@ func TestTLS(t *testing.T) {
 	must(dial(t, address, clientSide.UserClient()).Put(t.Context(), "a", ""))(t)
 	_, err := pb.NewKVClient(connect(t, address)).Range(t.Context(), &pb.RangeRequest{Key: []byte("a")})
 	equal(t, "code in plain text", status.Code(err), codes.Unavailable)
+}
+
+func TestIdleClientMayPing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node, listener := newFakeNode(), bufconn.Listen(1<<16)
+		server, served := NewServer(node.store, node, nil), make(chan error)
+		go func() { served <- server.Serve(listener) }()
+		connection := must(grpc.NewClient("passthrough:///memory",
+			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }),
+			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, PermitWithoutStream: true}),
+			grpc.WithTransportCredentials(insecure.NewCredentials())))(t)
+		connection.Connect()
+		elapse(10 * time.Minute)
+		state := connection.GetState()
+		server.Shutdown(t.Context())
+		ok(t, errors.Join(connection.Close(), <-served))
+		equal(t, "the connection", state, connectivity.Ready)
+	})
 }
