@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"quorate.dev/quorate/internal/core"
+	"quorate.dev/quorate/internal/store"
 )
 
 // applyJob is an Apply with what it needs from under the lock.
@@ -97,14 +98,14 @@ func (n *Node) carryOut(job applyJob, own []appliedProposal) ([]appliedProposal,
 		}
 	}
 	if job.Save != nil {
-		captured, err := n.machines.capture()
+		captured, err := n.machines.capture(false)
 		n.workers.Go(func() { n.save(*job.Save, captured, err) })
 	}
 	return own, nil
 }
 
 // save may fail without harm: the log still holds everything, and the core asks again.
-func (n *Node) save(snapshot core.Snapshot, captured capture, err error) {
+func (n *Node) save(snapshot core.Snapshot, captured *capture, err error) {
 	var bytes int64
 	if err == nil {
 		bytes, err = n.store.SaveSnapshot(snapshot, func(w io.Writer) error {
@@ -118,6 +119,9 @@ func (n *Node) save(snapshot core.Snapshot, captured capture, err error) {
 	case n.working.Err() != nil:
 	case err != nil:
 		n.logger.Warn("Saving a snapshot failed", "index", snapshot.Index, "error", err)
+		if errors.Is(err, store.ErrFull) {
+			n.dropCopy()
+		}
 		n.tell((*core.Core).SnapshotFailed)
 	default:
 		n.logger.Info("Saved a snapshot", "index", snapshot.Index, "bytes", bytes)

@@ -2,6 +2,7 @@ package raftnode
 
 import (
 	"context"
+	"io"
 	"iter"
 
 	"quorate.dev/quorate/raftnode/admin"
@@ -67,4 +68,47 @@ func (b backend) Introduce(_ context.Context, target admin.Target, addresses map
 	}
 	b.node.transport.Introduce(addresses)
 	return nil
+}
+
+func (b backend) Backup(ctx context.Context, target admin.Target, w io.Writer) error {
+	if err := b.check(target); err != nil {
+		return err
+	}
+	return b.node.Backup(ctx, w)
+}
+
+func (b backend) Stage(ctx context.Context, target admin.Target, successor membership.ClusterID, self membership.Member, backup io.Reader) error {
+	if err := b.check(target); err != nil {
+		return err
+	}
+	return b.node.Stage(ctx, successor, self, backup)
+}
+
+func (b backend) Fence(_ context.Context, target admin.Target, only membership.ClusterID) error {
+	if err := b.check(target); err != nil {
+		return err
+	}
+	return b.node.Fence(only)
+}
+
+func (b backend) Recover(ctx context.Context, target admin.Target, successor membership.ClusterID, self membership.Member) error {
+	if err := b.checkBeforeOrAfter(target, successor); err != nil {
+		return err
+	}
+	return b.node.Recover(ctx, successor, self)
+}
+
+func (b backend) Restore(ctx context.Context, target admin.Target, successor membership.ClusterID) error {
+	if err := b.checkBeforeOrAfter(target, successor); err != nil {
+		return err
+	}
+	return b.node.Restore(ctx, successor)
+}
+
+// checkBeforeOrAfter lets a call be repeated once it has moved the node to its new cluster.
+func (b backend) checkBeforeOrAfter(target admin.Target, successor membership.ClusterID) error {
+	if b.check(admin.Target{Cluster: successor, Member: target.Member}) == nil {
+		return nil
+	}
+	return b.check(target)
 }

@@ -12,9 +12,6 @@ import (
 // Found makes this blank node a founder of a cluster. Give every founder the same random cluster id, members and
 // rules. It returns once that is durable, and repeating it is harmless.
 func (n *Node) Found(ctx context.Context, cluster membership.ClusterID, members []membership.Member, rules quorum.Rules) error {
-	if want := n.config.ClusterID; want != 0 && cluster != want {
-		return membership.Refuse(membership.WrongNode, "this node is set up for cluster %s", want)
-	}
 	if err := n.step(func(c *core.Core) error { return c.Found(cluster, members, rules) }); err != nil {
 		return err
 	}

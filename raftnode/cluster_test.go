@@ -30,9 +30,10 @@ const (
 
 // journal keeps every command, so that a lost, repeated or reordered one shows.
 type journal struct {
-	mu       sync.Mutex
-	lines    []string
-	restores int
+	mu              sync.Mutex
+	lines           []string
+	restores        int
+	recovered, last uint64
 }
 
 var errPoison = errors.New("poisoned")
@@ -43,7 +44,7 @@ func (j *journal) Apply(command raftnode.Command) (any, error) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.lines = append(j.lines, string(command.Data))
+	j.lines, j.last = append(j.lines, string(command.Data)), command.Index
 	return len(j.lines), nil
 }
 
@@ -65,6 +66,13 @@ func (j *journal) HandleCall(_ context.Context, request []byte) ([]byte, error) 
 		return nil, errors.New("nothing was asked")
 	}
 	return fmt.Appendf(nil, "%s from %p", request, j), nil
+}
+
+func (j *journal) Recovered(index uint64) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.recovered = index
+	return nil
 }
 
 func (j *journal) read() []string {

@@ -35,7 +35,7 @@ type Config struct {
 	Name string
 	// DataDir is this member: its id, log and snapshots. A new or empty directory makes a blank node.
 	DataDir string
-	// ClusterID, if set, makes a directory that holds another cluster unusable.
+	// ClusterID, if set, is the only cluster that the node serves. With another on its disk it is Fenced.
 	ClusterID membership.ClusterID
 
 	// PeerAddr is where the peer and admin APIs listen.
@@ -125,8 +125,11 @@ func (c *Config) validate() error {
 		return errors.New("transition-timeout, drain-delay, snapshot-bytes-per-second and snapshot-after-bytes cannot be negative")
 	}
 	for name, machine := range c.Machines {
-		if name == "" || len(name) > maxMachineName || machine == nil {
-			return fmt.Errorf("state machine %q needs a name of 1 to %d bytes, and cannot be nil", name, maxMachineName)
+		if err := checkMachineName(name); err != nil {
+			return err
+		}
+		if machine == nil {
+			return fmt.Errorf("state machine %q is nil", name)
 		}
 	}
 	return c.validateTLS()

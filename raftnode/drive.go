@@ -72,13 +72,16 @@ func (n *Node) flush() {
 	for _, failure := range output.Failures {
 		n.finishProposal(failure.Sequence, result{err: failure.Err})
 	}
-	if status.State == membership.Removed {
+	if !isMember(status.State) {
 		n.reads.fail(ErrNotMember)
 	} else if n.reads.advance(output.Read, status.Applied) {
 		n.wake()
 	}
-	status.Ready = n.caughtUp && status.State != membership.Removed && status.Configuration.Has(status.ID)
-	status.Problem = n.diskProblem
+	status.Ready = isMember(status.State) && n.caughtUpWith == status.Cluster && status.Configuration.Has(status.ID)
+	if n.stagedFor() == status.Configuration.Cluster {
+		n.staged = nil
+	}
+	status.Problem, status.Staged = n.diskProblem, n.stagedFor()
 	n.publish(status)
 	if output.Change != nil {
 		// After publishing, so that the caller sees the configuration that it asked for.
@@ -125,6 +128,7 @@ func (n *Node) write() {
 		}
 		err := n.store.Write(write)
 		for ; errors.Is(err, store.ErrFull); err = n.store.Write(write) {
+			n.dropCopy()
 			n.tell(func(*core.Core) { n.diskProblem = err.Error() })
 			if !sleep(n.working, n.config.ElectionTimeout/4) {
 				return
@@ -139,5 +143,12 @@ func (n *Node) write() {
 			n.diskProblem = ""
 			n.synced.notify()
 		})
+	}
+}
+
+// dropCopy gives the room of the data from before a recovery to the data that is live.
+func (n *Node) dropCopy() {
+	if err := n.store.DropCopy(); err != nil {
+		n.logger.Warn("Cannot remove the copy of the data from before the recovery", "error", err)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"io"
 )
 
-// StateMachine is the replicated part of a program. The node calls these methods from one goroutine, so the
+// StateMachine is the replicated part of a program. The node calls these methods one at a time, so the
 // machine needs a lock only against the program's own readers.
 //
 // A machine starts empty. One that keeps state on disk must also be Durable.
@@ -22,7 +22,7 @@ type StateMachine interface {
 
 // Command is one committed proposal.
 type Command struct {
-	// Index is its place in the log. Indexes rise, with gaps.
+	// Index is its place in the log. Indexes rise, with gaps, and never repeat, even after a recovery or restore.
 	Index uint64
 	// Data must not be changed. Copy what you keep: it shares its memory with other commands.
 	Data []byte
@@ -49,6 +49,14 @@ type Durable interface {
 	// snapshots; no command up to it is applied again. A machine that does not store it empties its state, and
 	// gives zero.
 	Open(dir string) (applied uint64, err error)
+}
+
+// Recoverer is a StateMachine that must know when its cluster was recovered by force or restored from a backup,
+// since commands that clients saw may then be gone.
+type Recoverer interface {
+	// Recovered counts as a command, with the same effect on every member. Its index is above every index that
+	// the earlier cluster gave out: at least the Unix time in microseconds.
+	Recovered(index uint64) error
 }
 
 // LeaderHandler is a StateMachine that answers Node.CallLeader.

@@ -1,8 +1,14 @@
 package raftnode
 
 import (
+	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
 )
 
 const maxMachineName = 255
@@ -10,31 +16,68 @@ const maxMachineName = 255
 // machine is a StateMachine and how far it has come.
 type machine struct {
 	StateMachine
+	name string
 	// last is the index of the last command in its state. A Durable machine can start ahead of the log.
 	last uint64
 }
 
-// machines are those that share the log, by name. Only the applying goroutine changes them.
-type machines map[string]*machine
+// machines are those that share the log.
+type machines struct {
+	byName             map[string]*machine
+	sorted             []*machine
+	applicationVersion uint32
 
-func newMachines(named map[string]StateMachine) machines {
-	all := make(machines, len(named))
-	for name, stateMachine := range named {
-		all[name] = &machine{StateMachine: stateMachine}
+	// mu is held across every call into them, and guards the rest.
+	mu sync.Mutex
+	// offset is what a command's index is ahead of its entry's. A recovery raises it, as the log cannot skip.
+	offset uint64
+}
+
+func newMachines(named map[string]StateMachine, applicationVersion uint32) *machines {
+	all := &machines{byName: map[string]*machine{}, applicationVersion: applicationVersion}
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		m := &machine{StateMachine: named[name], name: name}
+		all.byName[name], all.sorted = m, append(all.sorted, m)
 	}
 	return all
 }
 
-func (all machines) open(dir string) error {
-	for name, m := range all {
+func checkMachineName(name string) error {
+	if name == "" || len(name) > maxMachineName {
+		return fmt.Errorf("state machine %q needs a name of 1 to %d bytes", name, maxMachineName)
+	}
+	return nil
+}
+
+func (all *machines) named(name string) (*machine, error) {
+	if m := all.byName[name]; m != nil {
+		return m, nil
+	}
+	return nil, fmt.Errorf("this program has no state machine named %q", name)
+}
+
+func (all *machines) open(dir string) error {
+	for _, m := range all.sorted {
 		if durable, ok := m.StateMachine.(Durable); ok {
 			var err error
 			if m.last, err = durable.Open(dir); err != nil {
-				return fmt.Errorf("opening state machine %q: %w", name, err)
+				return fmt.Errorf("opening state machine %q: %w", m.name, err)
 			}
 		}
 	}
 	return nil
+}
+
+// inUse gives the offset, and the names of those that hold any state.
+func (all *machines) inUse() (offset uint64, names []string) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, m := range all.sorted {
+		if m.last > 0 {
+			names = append(names, m.name)
+		}
+	}
+	return all.offset, names
 }
 
 // encodeCommand gives an entry's data: the length of the machine's name in one byte, the name, the command.
@@ -43,22 +86,94 @@ func encodeCommand(name string, data []byte) []byte {
 	return append(append(append(command, byte(len(name))), name...), data...)
 }
 
-func (all machines) apply(index uint64, command []byte, local bool) (any, error) {
+// recoveryCommand marks the node's own command, which has no machine's name: go on from this index.
+const recoveryCommand = 1
+
+func encodeRecovery(floor uint64) []byte {
+	return encodeCommand("", binary.BigEndian.AppendUint64([]byte{recoveryCommand}, floor))
+}
+
+func (all *machines) apply(entry uint64, command []byte, local bool) (any, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
 	if len(command) == 0 || len(command) <= int(command[0]) {
 		return nil, errors.New("the command names no state machine")
 	}
-	end := 1 + int(command[0])
-	m, err := all.named(command[1:end])
-	if err != nil || index <= m.last {
-		return nil, err
+	name, data := command[1:1+int(command[0])], command[1+int(command[0]):]
+	m := all.byName[string(name)]
+	switch index := entry + all.offset; {
+	case len(name) == 0 && len(data) == 9 && data[0] == recoveryCommand:
+		all.offset = max(index, min(binary.BigEndian.Uint64(data[1:]), maxIndex)) - entry
+		return nil, all.recovered(entry + all.offset)
+	case m == nil:
+		return all.named(string(name))
+	case index <= m.last:
+		return nil, nil
+	default:
+		m.last = index
+		return m.Apply(Command{Index: index, Data: data, Local: local})
 	}
-	m.last = index
-	return m.Apply(Command{Index: index, Data: command[end:], Local: local})
 }
 
-func (all machines) named(name []byte) (*machine, error) {
-	if m := all[string(name)]; m != nil {
-		return m, nil
+func (all *machines) recovered(index uint64) error {
+	for _, m := range all.sorted {
+		if hook, ok := m.StateMachine.(Recoverer); ok && m.last < index {
+			if err := hook.Recovered(index); err != nil {
+				return fmt.Errorf("state machine %q: %w", m.name, err)
+			}
+			m.last = index
+		}
 	}
-	return nil, fmt.Errorf("the cluster uses a state machine named %q, which this program lacks", name)
+	return nil
+}
+
+// capture gives what it has so far even with an error, so that it can be closed. A snapshot leaves unused machines
+// out, so that members without them can still restore during a rollout. A backup has to empty them.
+func (all *machines) capture(unusedToo bool) (*capture, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	captured := &capture{head: head{applicationVersion: all.applicationVersion, offset: all.offset}}
+	for _, m := range all.sorted {
+		if m.last > 0 || unusedToo {
+			snapshot, err := m.Snapshot()
+			if err != nil {
+				return captured, fmt.Errorf("state machine %q: %w", m.name, err)
+			}
+			captured.sections = append(captured.sections, section{m.name, m.last, snapshot})
+		}
+	}
+	return captured, nil
+}
+
+func (all *machines) restore(r io.Reader) error {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	source := bufio.NewReader(r)
+	head, err := readHead(source)
+	if err != nil {
+		return err
+	}
+	err = readSections(source, func(name string, last uint64, state io.Reader) error {
+		m, err := all.named(name)
+		if m == nil && last == 0 {
+			return nil
+		}
+		if head.restoredAt > 0 {
+			// A backup replaces even what is newer.
+			last = head.restoredAt - 1
+		}
+		if err != nil || last <= m.last {
+			return err
+		}
+		if err := m.Restore(state); err != nil {
+			return fmt.Errorf("state machine %q: %w", name, err)
+		}
+		m.last = last
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	all.offset = head.offset
+	return all.recovered(head.restoredAt)
 }

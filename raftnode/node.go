@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -29,7 +28,7 @@ type Node struct {
 	config   Config
 	logger   *slog.Logger
 	metrics  *metrics
-	machines machines
+	machines *machines
 
 	store     *store.Store
 	transport *transport.Transport
@@ -50,7 +49,9 @@ type Node struct {
 	writes  chan *core.Write
 	applies chan applyJob
 
-	published atomic.Pointer[publication]
+	// refounding admits one recovery or restore at a time.
+	refounding sync.Mutex
+	published  atomic.Pointer[publication]
 
 	// mu guards the core and everything below. Whoever has news for the core tells it directly, by step.
 	mu sync.Mutex
@@ -67,9 +68,10 @@ type Node struct {
 	reads     reads
 	change    chan<- core.ChangeResult
 	streams   snapshotStreams
-	// caughtUp: the state machines have been level with a leader since the start.
-	caughtUp    bool
-	diskProblem string
+	staged    *store.Received
+	// caughtUpWith is the cluster whose leader the state machines have been level with since the start.
+	caughtUpWith membership.ClusterID
+	diskProblem  string
 }
 
 // Start opens the data directory and joins the node's cluster, if it has one. It does not wait for a leader.
@@ -84,7 +86,7 @@ func Start(config Config) (*Node, error) {
 	n := &Node{
 		config:    config,
 		logger:    cmp.Or(config.Logger, slog.Default()).With("member", config.Name),
-		machines:  newMachines(config.Machines),
+		machines:  newMachines(config.Machines, config.ApplicationVersion),
 		done:      make(chan struct{}),
 		kick:      make(chan struct{}, 1),
 		writes:    make(chan *core.Write, 1),
@@ -136,8 +138,6 @@ func (n *Node) open() error {
 	return nil
 }
 
-var errOtherCluster = errors.New("the data directory holds another cluster")
-
 func (n *Node) load() (*core.Core, core.Identity, error) {
 	var err error
 	n.store, err = store.Open(n.config.DataDir, store.Options{OnSync: n.metrics.observeSync})
@@ -145,13 +145,11 @@ func (n *Node) load() (*core.Core, core.Identity, error) {
 		return nil, failed.Identity, err
 	}
 	identity := n.store.Identity()
-	if want := n.config.ClusterID; want != 0 && identity.Cluster != 0 && identity.Cluster != want {
-		return nil, identity, fmt.Errorf("%w: %s, not %s", errOtherCluster, identity.Cluster, want)
-	}
 	started, err := core.New(n.config.coreOptions(), n.store)
 	if err != nil {
 		return nil, identity, err
 	}
+	started.Fence(n.config.ClusterID)
 	return started, identity, n.machines.open(n.store.AppDir())
 }
 
@@ -160,7 +158,7 @@ func stateAfter(err error) membership.State {
 	switch {
 	case errors.Is(err, store.ErrCorrupt), errors.Is(err, core.ErrRolledBack):
 		return membership.Corrupt
-	case errors.Is(err, store.ErrForeign), errors.Is(err, store.ErrNewerFormat), errors.Is(err, errOtherCluster):
+	case errors.Is(err, store.ErrForeign), errors.Is(err, store.ErrNewerFormat):
 		return membership.Unusable
 	}
 	return ""

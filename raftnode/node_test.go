@@ -178,16 +178,16 @@ func TestADirectoryThatIsNotOursIsLeftAlone(t *testing.T) {
 	foreign := &member{config: c.config()}
 	must(t, os.MkdirAll(filepath.Join(foreign.config.DataDir, "member"), 0o700))
 
-	for _, m := range []*member{other, foreign} {
+	for m, want := range map[*member]membership.State{other: membership.Fenced, foreign: membership.Unusable} {
 		c.start(m)
-		if status := m.Status(); status.State != membership.Unusable || status.Problem == "" {
+		if status := m.Status(); status.State != want {
 			t.Errorf("%s is %s: %q", m.config.Name, status.State, status.Problem)
 		}
 		if err := m.Found(c.ctx, clusterID+1, nil, majority(nil)); err == nil {
 			t.Error("it was founded")
 		}
 		expectHTTP(t, m, "/livez", http.StatusOK, "ok")
-		expectHTTP(t, m, "/readyz", http.StatusServiceUnavailable, "Unusable")
+		expectHTTP(t, m, "/readyz", http.StatusServiceUnavailable, string(want))
 	}
 	if files, err := os.ReadDir(foreign.config.DataDir); err != nil || len(files) != 1 {
 		t.Errorf("it now holds %v, %v", files, err)

@@ -2,7 +2,6 @@ package raftnode
 
 import (
 	"context"
-	"fmt"
 )
 
 // result is the end of a proposal.
@@ -26,8 +25,8 @@ func (n *Node) ProposeAsLeader(ctx context.Context, machine string, data []byte)
 }
 
 func (n *Node) propose(ctx context.Context, machine string, data []byte, leaderOnly bool) (any, error) {
-	if n.machines[machine] == nil {
-		return nil, fmt.Errorf("this node has no state machine named %q", machine)
+	if _, err := n.machines.named(machine); err != nil {
+		return nil, err
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err

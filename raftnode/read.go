@@ -88,17 +88,17 @@ func (r *reads) fail(err error) {
 
 // catchUp makes the node ready. One linearizable read shows that it has a leader, and all that was committed.
 func (n *Node) catchUp() {
+	var done membership.ClusterID
 	for {
-		_, err := n.await(n.working, func(s *membership.Status) bool { return s.Leader != 0 })
-		if err != nil {
+		status, err := n.await(n.working, func(s *membership.Status) bool {
+			return s.Leader != 0 && isMember(s.State) && s.Cluster != done
+		})
+		if err != nil || n.working.Err() != nil {
 			return
 		}
 		if n.Read(n.working) == nil {
-			n.tell(func(*core.Core) { n.caughtUp = true })
-			return
-		}
-		if !sleep(n.working, n.config.ElectionTimeout) {
-			return
+			done = status.Cluster
+			n.tell(func(*core.Core) { n.caughtUpWith = done })
 		}
 	}
 }

@@ -2,17 +2,18 @@ package raftnode
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
+	"math"
 )
 
-// A snapshot's payload is sectionsVersion, a section for each machine that has had a command, and a zero byte.
-// A section is the machine's name after its length in one byte, the index of its last command as a varint, and
-// its own bytes in pieces. Each piece follows its length as a varint, and an empty one ends the section.
+// A snapshot's payload is a head, a section for each machine, and a zero byte. The head is sectionsVersion and the
+// fields of head as varints. A section is the machine's name after its length in one byte, the index of its last
+// command as a varint, and its own bytes in pieces. Each piece follows its length as a varint, and an empty one
+// ends the section.
 const (
 	sectionsVersion = 1
 	pieceBytes      = 64 << 10
@@ -24,28 +25,41 @@ type section struct {
 	snapshot Snapshot
 }
 
-// capture is the state of every machine at one entry.
-type capture []section
-
-// capture gives what it has so far even with an error, so that it can be closed.
-func (all machines) capture() (capture, error) {
-	var captured capture
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		// An unused machine stays out, so that members without it can still restore during a rollout.
-		if m := all[name]; m.last > 0 {
-			snapshot, err := m.Snapshot()
-			if err != nil {
-				return captured, fmt.Errorf("state machine %q: %w", name, err)
-			}
-			captured = append(captured, section{name, m.last, snapshot})
-		}
-	}
-	return captured, nil
+type head struct {
+	applicationVersion uint32
+	// offset is that of machines. restoredAt is zero, or the index at which this backup replaces all state.
+	offset, restoredAt uint64
 }
 
-func (c capture) close() error {
+func (h head) encode() []byte {
+	encoded := []byte{sectionsVersion}
+	for _, field := range []uint64{uint64(h.applicationVersion), h.offset, h.restoredAt} {
+		encoded = binary.AppendUvarint(encoded, field)
+	}
+	return encoded
+}
+
+func readHead(source *bufio.Reader) (head, error) {
+	version, err := source.ReadByte()
+	if err == nil && version != sectionsVersion {
+		return head{}, fmt.Errorf("its contents have format %d, and this program reads %d", version, sectionsVersion)
+	}
+	var fields [3]uint64
+	for i := 0; i < len(fields) && err == nil; i++ {
+		fields[i], err = binary.ReadUvarint(source)
+	}
+	return head{applicationVersion: uint32(min(fields[0], math.MaxUint32)), offset: fields[1], restoredAt: fields[2]}, err
+}
+
+// capture is the state of the machines at one entry.
+type capture struct {
+	head     head
+	sections []section
+}
+
+func (c *capture) close() error {
 	var err error
-	for _, s := range c {
+	for _, s := range c.sections {
 		if closer, ok := s.snapshot.(io.Closer); ok {
 			err = errors.Join(err, closer.Close())
 		}
@@ -53,10 +67,10 @@ func (c capture) close() error {
 	return err
 }
 
-func (c capture) save(w io.Writer) error {
+func (c *capture) save(w io.Writer) error {
 	// frame is what stands between one machine's pieces and the next's.
-	frame := []byte{sectionsVersion}
-	for _, s := range c {
+	frame := c.head.encode()
+	for _, s := range c.sections {
 		frame = binary.AppendUvarint(append(append(frame, byte(len(s.name))), s.name...), s.last)
 		if _, err := w.Write(frame); err != nil {
 			return err
@@ -74,48 +88,37 @@ func (c capture) save(w io.Writer) error {
 	return err
 }
 
-func (all machines) restore(r io.Reader) error {
+// readSections reads to the end of the payload, however much of each section visit takes.
+func readSections(r io.Reader, visit func(name string, last uint64, state io.Reader) error) error {
 	source := bufio.NewReader(r)
-	version, err := source.ReadByte()
-	if err != nil {
-		return err
-	}
-	if version != sectionsVersion {
-		return fmt.Errorf("its contents have format %d, and this program reads %d", version, sectionsVersion)
-	}
 	for {
 		length, err := source.ReadByte()
-		if err != nil || length == 0 {
+		if err != nil {
 			return err
+		}
+		if length == 0 {
+			// The file's last checksum is read only now.
+			if _, err := source.ReadByte(); !errors.Is(err, io.EOF) {
+				return cmp.Or(err, errors.New("bytes follow its last section"))
+			}
+			return nil
 		}
 		name := make([]byte, length)
 		if _, err := io.ReadFull(source, name); err != nil {
 			return err
 		}
-		if err := all.restoreSection(name, source); err != nil {
+		last, err := binary.ReadUvarint(source)
+		if err != nil {
+			return err
+		}
+		pieces := &pieceReader{source: source}
+		if err := visit(string(name), last, pieces); err != nil {
+			return err
+		}
+		if _, err := io.Copy(io.Discard, pieces); err != nil {
 			return err
 		}
 	}
-}
-
-func (all machines) restoreSection(name []byte, source *bufio.Reader) error {
-	m, err := all.named(name)
-	if err != nil {
-		return err
-	}
-	last, err := binary.ReadUvarint(source)
-	if err != nil {
-		return err
-	}
-	pieces := &pieceReader{source: source}
-	if last > m.last {
-		if err := m.Restore(pieces); err != nil {
-			return fmt.Errorf("state machine %q: %w", name, err)
-		}
-		m.last = last
-	}
-	_, err = io.Copy(io.Discard, pieces)
-	return err
 }
 
 type pieceWriter struct {

@@ -36,13 +36,13 @@ func saved(t rapid.TB, commands map[string][]byte) []byte {
 	for name := range commands {
 		named[name] = &blob{}
 	}
-	all := newMachines(named)
+	all := newMachines(named, 2)
 	for name, data := range commands {
 		if _, err := all.apply(7, encodeCommand(name, data), false); err != nil {
 			t.Fatal(err)
 		}
 	}
-	captured, err := all.capture()
+	captured, err := all.capture(false)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +54,7 @@ func saved(t rapid.TB, commands map[string][]byte) []byte {
 }
 
 func TestSnapshotFormat(t *testing.T) {
-	const want = "\x01" + "\x01a\x07\x03one\x00" + "\x02bb\x07\x00" + "\x00"
+	const want = "\x01\x02\x00\x00" + "\x01a\x07\x03one\x00" + "\x02bb\x07\x00" + "\x00"
 	if got := saved(t, map[string][]byte{"a": []byte("one"), "bb": nil}); string(got) != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -69,7 +69,7 @@ func TestEachMachineGetsItsOwnBytes(t *testing.T) {
 			named[name] = readers[name]
 		}
 		file := saved(t, commands)
-		if err := newMachines(named).restore(bytes.NewReader(file)); err != nil {
+		if err := newMachines(named, 2).restore(bytes.NewReader(file)); err != nil {
 			t.Fatal(err)
 		}
 		for name, reader := range readers {
@@ -77,7 +77,7 @@ func TestEachMachineGetsItsOwnBytes(t *testing.T) {
 				t.Fatalf("%s read %d bytes, want %d", name, len(reader.data), len(want))
 			}
 		}
-		if cut := rapid.IntRange(0, len(file)-1).Draw(t, "cut"); newMachines(named).restore(bytes.NewReader(file[:cut])) == nil {
+		if cut := rapid.IntRange(0, len(file)-1).Draw(t, "cut"); newMachines(named, 2).restore(bytes.NewReader(file[:cut])) == nil {
 			t.Fatalf("a snapshot cut at %d of %d was restored", cut, len(file))
 		}
 	})
@@ -88,12 +88,12 @@ func FuzzCommandsAndSnapshots(f *testing.F) {
 	f.Add(encodeCommand("a", []byte("one")))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		restored, applied := &blob{limit: 1 << 30}, &blob{}
-		_ = newMachines(map[string]StateMachine{"a": restored}).restore(bytes.NewReader(input))
+		_ = newMachines(map[string]StateMachine{"a": restored}, 0).restore(bytes.NewReader(input))
 		if len(restored.data) > len(input) {
 			t.Errorf("%d bytes came from %d", len(restored.data), len(input))
 		}
-		_, err := newMachines(map[string]StateMachine{"a": applied}).apply(1, input, false)
-		if err == nil && !bytes.Equal(encodeCommand("a", applied.data), input) {
+		_, err := newMachines(map[string]StateMachine{"a": applied}, 0).apply(1, input, false)
+		if err == nil && input[0] != 0 && !bytes.Equal(encodeCommand("a", applied.data), input) {
 			t.Errorf("%q was applied as %q", input, applied.data)
 		}
 	})

@@ -22,7 +22,7 @@ func (c *Core) abortIfStuck() {
 	if !before.Rules.Write.Satisfied(lively) {
 		return
 	}
-	abort := &Configuration{Members: before.Members, Rules: before.Rules, Transition: c.log.configuration().Transition}
+	abort := &Configuration{Cluster: c.cluster, Members: before.Members, Rules: before.Rules, Transition: c.log.configuration().Transition}
 	abort.Transition.Aborted = true
 	// Before the barrier this is refused: an earlier leader may have passed the point of no return.
 	_ = c.appendConfiguration(abort)

@@ -25,7 +25,7 @@ func (c *Core) Change(change membership.Change) error {
 		return membership.Refuse(membership.StaleBase,
 			"planned against configuration %d, but %d is in force", change.Base, present)
 	}
-	target := &Configuration{Members: change.Members, Rules: change.Rules}
+	target := &Configuration{Cluster: c.cluster, Members: change.Members, Rules: change.Rules}
 	if err := target.Validate(); err != nil {
 		return membership.Refuse(membership.InvalidChange, "%v", err)
 	}
@@ -141,7 +141,9 @@ func (c *Core) beginChange(change *openChange) {
 			From: present.Rules.Voters(), To: first.Rules.Voters(),
 		}
 		if first.Transition.Kind == membership.Joint {
-			first = &Configuration{Members: present.Members, Rules: present.Rules, Next: first, Transition: first.Transition}
+			first = &Configuration{
+				Cluster: c.cluster, Members: present.Members, Rules: present.Rules, Next: first, Transition: first.Transition,
+			}
 		}
 	}
 	if err := c.appendConfiguration(first); err != nil {

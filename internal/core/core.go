@@ -25,6 +25,8 @@ type Core struct {
 
 	id      ID
 	cluster membership.ClusterID
+	// only is the one cluster that it may serve, if not zero.
+	only membership.ClusterID
 	// ballot only rises, and no entry of the log has a later one.
 	ballot Ballot
 	log    log
@@ -69,7 +71,7 @@ func (c *Core) Boot() uint64 { return c.boot }
 
 // Found gives a blank member the first configuration of a cluster. Repeating it is harmless.
 func (c *Core) Found(cluster membership.ClusterID, members []membership.Member, rules quorum.Rules) error {
-	first := &Configuration{Members: members, Rules: rules}
+	first := &Configuration{Cluster: cluster, Members: members, Rules: rules}
 	if err := first.Validate(); err != nil {
 		return membership.Refuse(membership.InvalidChange, "%v", err)
 	}
@@ -78,6 +80,8 @@ func (c *Core) Found(cluster membership.ClusterID, members []membership.Member, 
 		return membership.Refuse(membership.InvalidChange, "the cluster id is zero")
 	case c.cluster != 0 && c.cluster != cluster:
 		return membership.Refuse(membership.NotBlank, "member %s already belongs to cluster %s", c.id, c.cluster)
+	case !c.mayServe(cluster):
+		return membership.Refuse(membership.WrongNode, "member %s may serve only cluster %s", c.id, c.only)
 	case !first.Has(c.id):
 		return membership.Refuse(membership.WrongNode, "member %s is not one of the founders", c.id)
 	case c.log.last().Index > 0 || foundingBallot.Less(c.ballot):

@@ -74,7 +74,7 @@ func (c *Core) electionTimeout() {
 	e.at = c.now + e.delay + c.randomUpTo(e.delay)
 	e.delay = min(2*e.delay, c.options.ElectionTimeout/2)
 	switch {
-	case c.cluster == 0 || c.removed:
+	case !c.serving():
 	case c.log.votesInWindow(c.id):
 		c.preVote()
 	default:

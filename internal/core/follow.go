@@ -102,18 +102,23 @@ func (c *Core) receiveSnapshot(snapshot *Snapshot) {
 	case snapshot.Index <= l.commit || c.Installing():
 		return
 	case !l.has(snapshot.Position):
-		// Until the snapshot is durable, only what was both committed and synced may be acknowledged.
-		l.synced = min(l.synced, l.commit)
-		l.submitted = l.synced
-		l.reset(*snapshot)
-		c.storage.install, c.storage.compact = snapshot, 0
-		c.applying.mustRestore = true
-		c.applying.installs++
-		c.proposalsSkipped(snapshot.Ballot)
-		f.confirmed, f.eager = snapshot.Index, true
+		c.install(snapshot)
 	}
 	f.confirmed = max(f.confirmed, snapshot.Index)
 	c.followCommit(snapshot.Index)
+}
+
+func (c *Core) install(snapshot *Snapshot) {
+	f, l := &c.following, &c.log
+	// Until the snapshot is durable, only what was both committed and synced may be acknowledged.
+	l.synced = min(l.synced, l.commit)
+	l.submitted = l.synced
+	l.reset(*snapshot)
+	c.storage.install, c.storage.compact = snapshot, 0
+	c.applying.mustRestore = true
+	c.applying.installs++
+	c.proposalsSkipped(snapshot.Ballot)
+	f.confirmed, f.eager = snapshot.Index, true
 }
 
 func (c *Core) followCommit(leaderCommit uint64) {

@@ -41,7 +41,7 @@ func (c *Core) Propose(data []byte, leaderOnly bool) (uint64, error) {
 	switch {
 	case len(data) > MaxCommand:
 		return 0, ErrTooLarge
-	case c.cluster == 0 || c.removed:
+	case !c.serving():
 		return 0, ErrNotMember
 	case leaderOnly && c.leading == nil:
 		return 0, ErrNotLeader

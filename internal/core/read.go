@@ -19,7 +19,7 @@ type queuedRead struct {
 
 // Read starts a linearizable read. An Output.Read with this ticket or a later one lets it go ahead.
 func (c *Core) Read() (uint64, error) {
-	if c.cluster == 0 || c.removed {
+	if !c.serving() {
 		return 0, ErrNotMember
 	}
 	c.reads.issued++

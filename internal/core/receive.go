@@ -8,6 +8,9 @@ func (c *Core) Receive(m Message) {
 	if m.To != c.id || m.From == c.id || !m.wellFormed() {
 		return
 	}
+	if c.fenced() || !c.mayServe(m.Cluster) {
+		return
+	}
 	if c.cluster == 0 && m.Kind.fromLeader() {
 		// Ids are random, so a leader that knows this one was told to add it.
 		c.cluster = m.Cluster

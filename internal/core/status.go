@@ -40,6 +40,8 @@ func (c *Core) state() membership.State {
 	switch {
 	case c.cluster == 0:
 		return membership.Blank
+	case c.fenced():
+		return membership.Fenced
 	case c.leading != nil:
 		return membership.Leader
 	case c.removed:

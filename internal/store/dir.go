@@ -17,6 +17,7 @@ const (
 	corruptName   = "quorate.corrupt"
 	partialPrefix = "quorate.partial-"
 	appName       = "app"
+	copyName      = "quorate.before-recovery"
 
 	fileMode = 0o600
 	dirMode  = 0o700
@@ -57,11 +58,15 @@ func makeDirectory(path string) error {
 	if err := os.Mkdir(path, dirMode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	parent, err := os.Open(filepath.Dir(path))
+	return syncDirectory(filepath.Dir(path))
+}
+
+func syncDirectory(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(parent.Sync(), parent.Close())
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // unlockAndClose does not leave the lock to Close: a mapping, or a child between fork and exec, would keep it.
@@ -102,7 +107,7 @@ func (d *directory) list() (contents, error) {
 	}
 	for _, entry := range entries {
 		switch name, regular := entry.Name(), entry.Type().IsRegular(); {
-		case name == "lost+found":
+		case name == "lost+found", name == copyName && entry.IsDir():
 		case name == logName && regular:
 			found.log = true
 		case name == snapshotName && regular:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"quorate.dev/quorate/internal/core"
@@ -14,11 +15,16 @@ type Options struct {
 	// OnSync, if set, is told how long each transaction of the log took, its syncs included.
 	// It runs inside Open and Write.
 	OnSync func(time.Duration)
+	// MustExist refuses to make a new member.
+	MustExist bool
 }
 
 // Open locks a data directory, verifies all of it, and finishes what a crash left half done. An empty or absent
 // directory becomes a new member. Every error is an *OpenError.
 func Open(dir string, options Options) (*Store, error) {
+	if _, err := os.Stat(filepath.Join(dir, logName)); err != nil && options.MustExist {
+		return nil, &OpenError{Dir: dir, Err: err}
+	}
 	locked, err := lockDirectory(dir)
 	if err != nil {
 		return nil, &OpenError{Dir: dir, Err: markFull(err)}

@@ -20,6 +20,18 @@ type Received struct {
 
 // ReceiveSnapshot reads a snapshot file to the end of r, verifies it and stages it. Damage is ErrBadStream.
 func (s *Store) ReceiveSnapshot(r io.Reader) (*Received, error) {
+	return s.stage(func() (*Received, error) { return s.receive(r) })
+}
+
+// StageSnapshot stages what write produces, as if it had been received.
+func (s *Store) StageSnapshot(meta core.Snapshot, write func(io.Writer) error) (*Received, error) {
+	return s.stage(func() (*Received, error) {
+		path, bytes, err := s.writePartial(func(file io.Writer) error { return EncodeSnapshot(file, meta, write) })
+		return &Received{Snapshot: meta, store: s, path: path, bytes: bytes}, err
+	})
+}
+
+func (s *Store) stage(store func() (*Received, error)) (*Received, error) {
 	s.snapshotMu.Lock()
 	waiting := s.arriving + len(s.staged)
 	if waiting >= maxReceived {
@@ -29,7 +41,7 @@ func (s *Store) ReceiveSnapshot(r io.Reader) (*Received, error) {
 	s.arriving++
 	s.snapshotMu.Unlock()
 
-	received, err := s.receive(r)
+	received, err := store()
 
 	s.snapshotMu.Lock()
 	defer s.snapshotMu.Unlock()

@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"quorate.dev/quorate/internal/core"
-	"quorate.dev/quorate/internal/wire"
 )
 
 const (
@@ -30,17 +29,7 @@ func (s *Store) SnapshotBytes() int64 { return s.current.Load().bytes }
 // SaveSnapshot stores what write produces, and gives the size of the file. If a newer snapshot is there by then,
 // that one stays, and the call still succeeds.
 func (s *Store) SaveSnapshot(meta core.Snapshot, write func(io.Writer) error) (bytes int64, err error) {
-	description := wire.AppendSnapshot(nil, &meta)
-	if _, err := wire.DecodeSnapshot(description); err != nil {
-		return 0, fmt.Errorf("snapshot %d cannot be stored: %w", meta.Index, err)
-	}
-	path, bytes, err := s.writePartial(func(file io.Writer) error {
-		w := newSnapshotWriter(file, description)
-		if err := write(w); err != nil && w.err == nil {
-			return err
-		}
-		return w.finish()
-	})
+	path, bytes, err := s.writePartial(func(file io.Writer) error { return EncodeSnapshot(file, meta, write) })
 	if err != nil {
 		return 0, err
 	}

@@ -4,6 +4,7 @@ package admin
 
 import (
 	"context"
+	"io"
 	"iter"
 
 	"quorate.dev/quorate/raftnode/membership"
@@ -35,4 +36,18 @@ type Backend interface {
 	// Introduce tells the node the current ip:port of members and members-to-be, so that nothing waits for DNS.
 	// A blank node takes it with any target.Cluster.
 	Introduce(ctx context.Context, target Target, addresses map[membership.ID]string) error
+
+	// Backup writes a checksummed copy of the state machines, with every write made before the call. Any member
+	// that is ready gives one.
+	Backup(ctx context.Context, target Target, w io.Writer) error
+	// Stage verifies a backup and keeps it ready for Restore, which will make the node the member self of the new
+	// cluster successor. Nothing else changes. Status.Staged shows it until the node restarts.
+	Stage(ctx context.Context, target Target, successor membership.ClusterID, self membership.Member, backup io.Reader) error
+	// Fence names the only cluster that the node may serve, until it restarts. If it holds another, it is Fenced.
+	Fence(ctx context.Context, target Target, only membership.ClusterID) error
+	// Recover makes a member that is fenced for successor the only voter of that new cluster, with its whole log.
+	// It is done when Status.Configuration.Cluster is successor. Repeating it is harmless.
+	Recover(ctx context.Context, target Target, successor membership.ClusterID, self membership.Member) error
+	// Restore is Recover with the staged backup in place of the node's data. The node may be blank.
+	Restore(ctx context.Context, target Target, successor membership.ClusterID) error
 }

@@ -32,6 +32,9 @@ var (
 
 // recorder is a backend that hands each call's arguments to a function, which gives its error.
 type recorder struct {
+	// The calls of backup and recovery are tested against a real node, in package raftnode.
+	Backend
+
 	call  func(arguments ...any) error
 	watch func(ctx context.Context, report func() bool)
 }

@@ -11,7 +11,10 @@ import (
 )
 
 func configurationToWire(v membership.Configuration) *adminpb.Configuration {
-	w := &adminpb.Configuration{Members: each(v.Members, memberToWire), Rules: rulesToWire(v.Rules), Transition: transitionToWire(v.Transition)}
+	w := &adminpb.Configuration{
+		Cluster: uint64(v.Cluster), Members: each(v.Members, memberToWire), Rules: rulesToWire(v.Rules),
+		Transition: transitionToWire(v.Transition),
+	}
 	if v.Next != nil {
 		w.Next = configurationToWire(*v.Next)
 	}
@@ -20,7 +23,9 @@ func configurationToWire(v membership.Configuration) *adminpb.Configuration {
 
 func configurationFromWire(w *adminpb.Configuration) (membership.Configuration, error) {
 	members, rules, err := sideFromWire(w)
-	v := membership.Configuration{Members: members, Rules: rules, Transition: transitionFromWire(w.GetTransition())}
+	v := membership.Configuration{
+		Cluster: membership.ClusterID(w.GetCluster()), Members: members, Rules: rules, Transition: transitionFromWire(w.GetTransition()),
+	}
 	switch {
 	case err != nil || w.GetNext() == nil:
 		return v, err

@@ -69,6 +69,8 @@ const (
 	WrongNode Reason = "WrongNode"
 	// NotBlank: the node already belongs to another cluster.
 	NotBlank Reason = "NotBlank"
+	// NotFenced: a member must be fenced before it is recovered or restored.
+	NotFenced Reason = "NotFenced"
 	// InvalidChange: the request can never succeed as it is.
 	InvalidChange Reason = "InvalidChange"
 	// StaleBase: the configuration has changed since the change was planned.

@@ -51,6 +51,8 @@ type Member struct {
 // Configuration says who is in a cluster and which of them form quorums. It travels in the log, and is shared
 // freely, so never change one in place.
 type Configuration struct {
+	// Cluster is the one that it belongs to. The leader fills it in.
+	Cluster ClusterID    `json:"cluster,omitempty"`
 	Members []Member     `json:"members"`
 	Rules   quorum.Rules `json:"rules"`
 	// Next is the other side of a joint configuration, which needs the quorums of both. It is not itself joint.

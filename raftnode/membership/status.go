@@ -55,9 +55,11 @@ const (
 	Leader State = "Leader"
 	// Removed: a leader has told it that it is no longer a member.
 	Removed State = "Removed"
+	// Fenced: it was told to serve another cluster than the one that it holds. It serves nothing, and keeps its data.
+	Fenced State = "Fenced"
 	// Corrupt: its disk is damaged or has lost what it acknowledged. It serves nothing, and may not know its ids.
 	Corrupt State = "Corrupt"
-	// Unusable: its directory holds unknown files, another cluster or a newer format. It serves nothing, and
+	// Unusable: its directory holds unknown files or a newer format. It serves nothing, and
 	// the directory must be left as it is.
 	Unusable State = "Unusable"
 )
@@ -74,6 +76,8 @@ type Status struct {
 	Ready bool `json:"ready"`
 	// Draining: it is shutting down.
 	Draining bool `json:"draining,omitempty"`
+	// Staged is the new cluster for which it holds a verified backup, or zero.
+	Staged ClusterID `json:"staged,omitempty"`
 	// Build is the version of the program.
 	Build string `json:"build"`
 	// Versions are its own. Lowest are the lowest in the cluster: a new command or format waits for them.

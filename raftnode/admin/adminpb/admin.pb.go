@@ -643,6 +643,471 @@ func (*IntroduceResponse) Descriptor() ([]byte, []int) {
 	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{13}
 }
 
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Target        *Target                `protobuf:"bytes,1,opt,name=target" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *BackupRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+type BackupResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Piece         []byte                 `protobuf:"bytes,1,opt,name=piece" json:"piece,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *BackupResponse) GetPiece() []byte {
+	if x != nil {
+		return x.Piece
+	}
+	return nil
+}
+
+// The first message has the target, the successor and the member. Each may have a piece of the backup.
+type StageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Target        *Target                `protobuf:"bytes,1,opt,name=target" json:"target,omitempty"`
+	Successor     uint64                 `protobuf:"fixed64,2,opt,name=successor" json:"successor,omitempty"`
+	Self          *Member                `protobuf:"bytes,3,opt,name=self" json:"self,omitempty"`
+	Piece         []byte                 `protobuf:"bytes,4,opt,name=piece" json:"piece,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StageRequest) Reset() {
+	*x = StageRequest{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StageRequest) ProtoMessage() {}
+
+func (x *StageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StageRequest.ProtoReflect.Descriptor instead.
+func (*StageRequest) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *StageRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *StageRequest) GetSuccessor() uint64 {
+	if x != nil {
+		return x.Successor
+	}
+	return 0
+}
+
+func (x *StageRequest) GetSelf() *Member {
+	if x != nil {
+		return x.Self
+	}
+	return nil
+}
+
+func (x *StageRequest) GetPiece() []byte {
+	if x != nil {
+		return x.Piece
+	}
+	return nil
+}
+
+type StageResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StageResponse) Reset() {
+	*x = StageResponse{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StageResponse) ProtoMessage() {}
+
+func (x *StageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StageResponse.ProtoReflect.Descriptor instead.
+func (*StageResponse) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{17}
+}
+
+type FenceRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Target        *Target                `protobuf:"bytes,1,opt,name=target" json:"target,omitempty"`
+	Only          uint64                 `protobuf:"fixed64,2,opt,name=only" json:"only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FenceRequest) Reset() {
+	*x = FenceRequest{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FenceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FenceRequest) ProtoMessage() {}
+
+func (x *FenceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FenceRequest.ProtoReflect.Descriptor instead.
+func (*FenceRequest) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *FenceRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *FenceRequest) GetOnly() uint64 {
+	if x != nil {
+		return x.Only
+	}
+	return 0
+}
+
+type FenceResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FenceResponse) Reset() {
+	*x = FenceResponse{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FenceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FenceResponse) ProtoMessage() {}
+
+func (x *FenceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FenceResponse.ProtoReflect.Descriptor instead.
+func (*FenceResponse) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{19}
+}
+
+type RecoverRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Target        *Target                `protobuf:"bytes,1,opt,name=target" json:"target,omitempty"`
+	Successor     uint64                 `protobuf:"fixed64,2,opt,name=successor" json:"successor,omitempty"`
+	Self          *Member                `protobuf:"bytes,3,opt,name=self" json:"self,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverRequest) Reset() {
+	*x = RecoverRequest{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverRequest) ProtoMessage() {}
+
+func (x *RecoverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverRequest.ProtoReflect.Descriptor instead.
+func (*RecoverRequest) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *RecoverRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *RecoverRequest) GetSuccessor() uint64 {
+	if x != nil {
+		return x.Successor
+	}
+	return 0
+}
+
+func (x *RecoverRequest) GetSelf() *Member {
+	if x != nil {
+		return x.Self
+	}
+	return nil
+}
+
+type RecoverResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverResponse) Reset() {
+	*x = RecoverResponse{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverResponse) ProtoMessage() {}
+
+func (x *RecoverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverResponse.ProtoReflect.Descriptor instead.
+func (*RecoverResponse) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{21}
+}
+
+type RestoreRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Target        *Target                `protobuf:"bytes,1,opt,name=target" json:"target,omitempty"`
+	Successor     uint64                 `protobuf:"fixed64,2,opt,name=successor" json:"successor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreRequest) Reset() {
+	*x = RestoreRequest{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreRequest) ProtoMessage() {}
+
+func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
+func (*RestoreRequest) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *RestoreRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *RestoreRequest) GetSuccessor() uint64 {
+	if x != nil {
+		return x.Successor
+	}
+	return 0
+}
+
+type RestoreResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreResponse) Reset() {
+	*x = RestoreResponse{}
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreResponse) ProtoMessage() {}
+
+func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
+func (*RestoreResponse) Descriptor() ([]byte, []int) {
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{23}
+}
+
 // Target names the node that a call is meant for.
 type Target struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -654,7 +1119,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[14]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +1131,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[14]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +1144,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{14}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Target) GetCluster() uint64 {
@@ -706,7 +1171,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[15]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +1183,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[15]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +1196,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{15}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Refusal) GetReason() string {
@@ -761,7 +1226,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[16]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +1238,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[16]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +1251,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{16}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Member) GetId() uint64 {
@@ -837,7 +1302,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[17]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +1314,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[17]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +1327,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{17}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Rule) GetVoter() uint64 {
@@ -903,7 +1368,7 @@ type Rules struct {
 
 func (x *Rules) Reset() {
 	*x = Rules{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[18]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1380,7 @@ func (x *Rules) String() string {
 func (*Rules) ProtoMessage() {}
 
 func (x *Rules) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[18]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1393,7 @@ func (x *Rules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rules.ProtoReflect.Descriptor instead.
 func (*Rules) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{18}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Rules) GetRead() *Rule {
@@ -956,7 +1421,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[19]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1433,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[19]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1446,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{19}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Change) GetBase() uint64 {
@@ -1018,7 +1483,7 @@ type Transition struct {
 
 func (x *Transition) Reset() {
 	*x = Transition{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[20]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1495,7 @@ func (x *Transition) String() string {
 func (*Transition) ProtoMessage() {}
 
 func (x *Transition) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[20]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1508,7 @@ func (x *Transition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transition.ProtoReflect.Descriptor instead.
 func (*Transition) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{20}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Transition) GetIndex() uint64 {
@@ -1087,13 +1552,14 @@ type Configuration struct {
 	Rules         *Rules                 `protobuf:"bytes,2,opt,name=rules" json:"rules,omitempty"`
 	Next          *Configuration         `protobuf:"bytes,3,opt,name=next" json:"next,omitempty"`
 	Transition    *Transition            `protobuf:"bytes,4,opt,name=transition" json:"transition,omitempty"`
+	Cluster       uint64                 `protobuf:"fixed64,5,opt,name=cluster" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Configuration) Reset() {
 	*x = Configuration{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[21]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1571,7 @@ func (x *Configuration) String() string {
 func (*Configuration) ProtoMessage() {}
 
 func (x *Configuration) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[21]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1584,7 @@ func (x *Configuration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Configuration.ProtoReflect.Descriptor instead.
 func (*Configuration) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{21}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Configuration) GetMembers() []*Member {
@@ -1149,6 +1615,13 @@ func (x *Configuration) GetTransition() *Transition {
 	return nil
 }
 
+func (x *Configuration) GetCluster() uint64 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
 type Ballot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Round         uint64                 `protobuf:"varint,1,opt,name=round" json:"round,omitempty"`
@@ -1159,7 +1632,7 @@ type Ballot struct {
 
 func (x *Ballot) Reset() {
 	*x = Ballot{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[22]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1644,7 @@ func (x *Ballot) String() string {
 func (*Ballot) ProtoMessage() {}
 
 func (x *Ballot) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[22]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1657,7 @@ func (x *Ballot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ballot.ProtoReflect.Descriptor instead.
 func (*Ballot) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{22}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Ballot) GetRound() uint64 {
@@ -1211,7 +1684,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[23]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1696,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[23]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1709,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{23}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Position) GetIndex() uint64 {
@@ -1263,7 +1736,7 @@ type Versions struct {
 
 func (x *Versions) Reset() {
 	*x = Versions{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[24]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1748,7 @@ func (x *Versions) String() string {
 func (*Versions) ProtoMessage() {}
 
 func (x *Versions) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[24]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1761,7 @@ func (x *Versions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Versions.ProtoReflect.Descriptor instead.
 func (*Versions) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{24}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Versions) GetProtocol() uint32 {
@@ -1322,7 +1795,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[25]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1807,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[25]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1820,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{25}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Progress) GetId() uint64 {
@@ -1439,13 +1912,14 @@ type Status struct {
 	TransitionTookNanos int64                  `protobuf:"varint,22,opt,name=transition_took_nanos,json=transitionTookNanos" json:"transition_took_nanos,omitempty"`
 	Settled             bool                   `protobuf:"varint,23,opt,name=settled" json:"settled,omitempty"`
 	Progress            []*Progress            `protobuf:"bytes,24,rep,name=progress" json:"progress,omitempty"`
+	Staged              uint64                 `protobuf:"fixed64,25,opt,name=staged" json:"staged,omitempty"`
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[26]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1931,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[26]
+	mi := &file_raftnode_admin_adminpb_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1944,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{26}
+	return file_raftnode_admin_adminpb_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Status) GetId() uint64 {
@@ -1641,6 +2115,13 @@ func (x *Status) GetProgress() []*Progress {
 	return nil
 }
 
+func (x *Status) GetStaged() uint64 {
+	if x != nil {
+		return x.Staged
+	}
+	return 0
+}
+
 var File_raftnode_admin_adminpb_admin_proto protoreflect.FileDescriptor
 
 const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
@@ -1676,7 +2157,30 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\x0eAddressesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x13\n" +
-	"\x11IntroduceResponse\":\n" +
+	"\x11IntroduceResponse\"A\n" +
+	"\rBackupRequest\x120\n" +
+	"\x06target\x18\x01 \x01(\v2\x18.quorate.admin.v1.TargetR\x06target\"&\n" +
+	"\x0eBackupResponse\x12\x14\n" +
+	"\x05piece\x18\x01 \x01(\fR\x05piece\"\xa2\x01\n" +
+	"\fStageRequest\x120\n" +
+	"\x06target\x18\x01 \x01(\v2\x18.quorate.admin.v1.TargetR\x06target\x12\x1c\n" +
+	"\tsuccessor\x18\x02 \x01(\x06R\tsuccessor\x12,\n" +
+	"\x04self\x18\x03 \x01(\v2\x18.quorate.admin.v1.MemberR\x04self\x12\x14\n" +
+	"\x05piece\x18\x04 \x01(\fR\x05piece\"\x0f\n" +
+	"\rStageResponse\"T\n" +
+	"\fFenceRequest\x120\n" +
+	"\x06target\x18\x01 \x01(\v2\x18.quorate.admin.v1.TargetR\x06target\x12\x12\n" +
+	"\x04only\x18\x02 \x01(\x06R\x04only\"\x0f\n" +
+	"\rFenceResponse\"\x8e\x01\n" +
+	"\x0eRecoverRequest\x120\n" +
+	"\x06target\x18\x01 \x01(\v2\x18.quorate.admin.v1.TargetR\x06target\x12\x1c\n" +
+	"\tsuccessor\x18\x02 \x01(\x06R\tsuccessor\x12,\n" +
+	"\x04self\x18\x03 \x01(\v2\x18.quorate.admin.v1.MemberR\x04self\"\x11\n" +
+	"\x0fRecoverResponse\"`\n" +
+	"\x0eRestoreRequest\x120\n" +
+	"\x06target\x18\x01 \x01(\v2\x18.quorate.admin.v1.TargetR\x06target\x12\x1c\n" +
+	"\tsuccessor\x18\x02 \x01(\x06R\tsuccessor\"\x11\n" +
+	"\x0fRestoreResponse\":\n" +
 	"\x06Target\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x06R\acluster\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\x06R\x06member\";\n" +
@@ -1711,14 +2215,15 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04from\x18\x03 \x03(\x06R\x04from\x12\x0e\n" +
 	"\x02to\x18\x04 \x03(\x06R\x02to\x12\x18\n" +
-	"\aaborted\x18\x05 \x01(\bR\aaborted\"\xe5\x01\n" +
+	"\aaborted\x18\x05 \x01(\bR\aaborted\"\xff\x01\n" +
 	"\rConfiguration\x122\n" +
 	"\amembers\x18\x01 \x03(\v2\x18.quorate.admin.v1.MemberR\amembers\x12-\n" +
 	"\x05rules\x18\x02 \x01(\v2\x17.quorate.admin.v1.RulesR\x05rules\x123\n" +
 	"\x04next\x18\x03 \x01(\v2\x1f.quorate.admin.v1.ConfigurationR\x04next\x12<\n" +
 	"\n" +
 	"transition\x18\x04 \x01(\v2\x1c.quorate.admin.v1.TransitionR\n" +
-	"transition\"4\n" +
+	"transition\x12\x18\n" +
+	"\acluster\x18\x05 \x01(\x06R\acluster\"4\n" +
 	"\x06Ballot\x12\x14\n" +
 	"\x05round\x18\x01 \x01(\x04R\x05round\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\x06R\x05owner\"R\n" +
@@ -1737,7 +2242,7 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\tcaught_up\x18\x06 \x01(\bR\bcaughtUp\x12-\n" +
 	"\x12receiving_snapshot\x18\a \x01(\bR\x11receivingSnapshot\x12\x1a\n" +
 	"\bdraining\x18\b \x01(\bR\bdraining\x126\n" +
-	"\bversions\x18\t \x01(\v2\x1a.quorate.admin.v1.VersionsR\bversions\"\xe8\x06\n" +
+	"\bversions\x18\t \x01(\v2\x1a.quorate.admin.v1.VersionsR\bversions\"\x80\a\n" +
 	"\x06Status\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x12\n" +
@@ -1763,7 +2268,8 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\aoutcome\x18\x15 \x01(\tR\aoutcome\x122\n" +
 	"\x15transition_took_nanos\x18\x16 \x01(\x03R\x13transitionTookNanos\x12\x18\n" +
 	"\asettled\x18\x17 \x01(\bR\asettled\x126\n" +
-	"\bprogress\x18\x18 \x03(\v2\x1a.quorate.admin.v1.ProgressR\bprogress2\xb0\x04\n" +
+	"\bprogress\x18\x18 \x03(\v2\x1a.quorate.admin.v1.ProgressR\bprogress\x12\x16\n" +
+	"\x06staged\x18\x19 \x01(\x06R\x06staged2\xb5\a\n" +
 	"\x05Admin\x12K\n" +
 	"\x06Status\x12\x1f.quorate.admin.v1.StatusRequest\x1a .quorate.admin.v1.StatusResponse\x12J\n" +
 	"\x05Watch\x12\x1e.quorate.admin.v1.WatchRequest\x1a\x1f.quorate.admin.v1.WatchResponse0\x01\x12N\n" +
@@ -1771,7 +2277,12 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\x05Found\x12\x1e.quorate.admin.v1.FoundRequest\x1a\x1f.quorate.admin.v1.FoundResponse\x12K\n" +
 	"\x06Change\x12\x1f.quorate.admin.v1.ChangeRequest\x1a .quorate.admin.v1.ChangeResponse\x12Q\n" +
 	"\bTransfer\x12!.quorate.admin.v1.TransferRequest\x1a\".quorate.admin.v1.TransferResponse\x12T\n" +
-	"\tIntroduce\x12\".quorate.admin.v1.IntroduceRequest\x1a#.quorate.admin.v1.IntroduceResponseB3Z*quorate.dev/quorate/raftnode/admin/adminpb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\tIntroduce\x12\".quorate.admin.v1.IntroduceRequest\x1a#.quorate.admin.v1.IntroduceResponse\x12M\n" +
+	"\x06Backup\x12\x1f.quorate.admin.v1.BackupRequest\x1a .quorate.admin.v1.BackupResponse0\x01\x12J\n" +
+	"\x05Stage\x12\x1e.quorate.admin.v1.StageRequest\x1a\x1f.quorate.admin.v1.StageResponse(\x01\x12H\n" +
+	"\x05Fence\x12\x1e.quorate.admin.v1.FenceRequest\x1a\x1f.quorate.admin.v1.FenceResponse\x12N\n" +
+	"\aRecover\x12 .quorate.admin.v1.RecoverRequest\x1a!.quorate.admin.v1.RecoverResponse\x12N\n" +
+	"\aRestore\x12 .quorate.admin.v1.RestoreRequest\x1a!.quorate.admin.v1.RestoreResponseB3Z*quorate.dev/quorate/raftnode/admin/adminpb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_raftnode_admin_adminpb_admin_proto_rawDescOnce sync.Once
@@ -1785,7 +2296,7 @@ func file_raftnode_admin_adminpb_admin_proto_rawDescGZIP() []byte {
 	return file_raftnode_admin_adminpb_admin_proto_rawDescData
 }
 
-var file_raftnode_admin_adminpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_raftnode_admin_adminpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_raftnode_admin_adminpb_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),     // 0: quorate.admin.v1.StatusRequest
 	(*StatusResponse)(nil),    // 1: quorate.admin.v1.StatusResponse
@@ -1801,72 +2312,99 @@ var file_raftnode_admin_adminpb_admin_proto_goTypes = []any{
 	(*TransferResponse)(nil),  // 11: quorate.admin.v1.TransferResponse
 	(*IntroduceRequest)(nil),  // 12: quorate.admin.v1.IntroduceRequest
 	(*IntroduceResponse)(nil), // 13: quorate.admin.v1.IntroduceResponse
-	(*Target)(nil),            // 14: quorate.admin.v1.Target
-	(*Refusal)(nil),           // 15: quorate.admin.v1.Refusal
-	(*Member)(nil),            // 16: quorate.admin.v1.Member
-	(*Rule)(nil),              // 17: quorate.admin.v1.Rule
-	(*Rules)(nil),             // 18: quorate.admin.v1.Rules
-	(*Change)(nil),            // 19: quorate.admin.v1.Change
-	(*Transition)(nil),        // 20: quorate.admin.v1.Transition
-	(*Configuration)(nil),     // 21: quorate.admin.v1.Configuration
-	(*Ballot)(nil),            // 22: quorate.admin.v1.Ballot
-	(*Position)(nil),          // 23: quorate.admin.v1.Position
-	(*Versions)(nil),          // 24: quorate.admin.v1.Versions
-	(*Progress)(nil),          // 25: quorate.admin.v1.Progress
-	(*Status)(nil),            // 26: quorate.admin.v1.Status
-	nil,                       // 27: quorate.admin.v1.IntroduceRequest.AddressesEntry
-	nil,                       // 28: quorate.admin.v1.Member.TopologyEntry
+	(*BackupRequest)(nil),     // 14: quorate.admin.v1.BackupRequest
+	(*BackupResponse)(nil),    // 15: quorate.admin.v1.BackupResponse
+	(*StageRequest)(nil),      // 16: quorate.admin.v1.StageRequest
+	(*StageResponse)(nil),     // 17: quorate.admin.v1.StageResponse
+	(*FenceRequest)(nil),      // 18: quorate.admin.v1.FenceRequest
+	(*FenceResponse)(nil),     // 19: quorate.admin.v1.FenceResponse
+	(*RecoverRequest)(nil),    // 20: quorate.admin.v1.RecoverRequest
+	(*RecoverResponse)(nil),   // 21: quorate.admin.v1.RecoverResponse
+	(*RestoreRequest)(nil),    // 22: quorate.admin.v1.RestoreRequest
+	(*RestoreResponse)(nil),   // 23: quorate.admin.v1.RestoreResponse
+	(*Target)(nil),            // 24: quorate.admin.v1.Target
+	(*Refusal)(nil),           // 25: quorate.admin.v1.Refusal
+	(*Member)(nil),            // 26: quorate.admin.v1.Member
+	(*Rule)(nil),              // 27: quorate.admin.v1.Rule
+	(*Rules)(nil),             // 28: quorate.admin.v1.Rules
+	(*Change)(nil),            // 29: quorate.admin.v1.Change
+	(*Transition)(nil),        // 30: quorate.admin.v1.Transition
+	(*Configuration)(nil),     // 31: quorate.admin.v1.Configuration
+	(*Ballot)(nil),            // 32: quorate.admin.v1.Ballot
+	(*Position)(nil),          // 33: quorate.admin.v1.Position
+	(*Versions)(nil),          // 34: quorate.admin.v1.Versions
+	(*Progress)(nil),          // 35: quorate.admin.v1.Progress
+	(*Status)(nil),            // 36: quorate.admin.v1.Status
+	nil,                       // 37: quorate.admin.v1.IntroduceRequest.AddressesEntry
+	nil,                       // 38: quorate.admin.v1.Member.TopologyEntry
 }
 var file_raftnode_admin_adminpb_admin_proto_depIdxs = []int32{
-	26, // 0: quorate.admin.v1.StatusResponse.status:type_name -> quorate.admin.v1.Status
-	26, // 1: quorate.admin.v1.WatchResponse.status:type_name -> quorate.admin.v1.Status
-	14, // 2: quorate.admin.v1.ObserveRequest.target:type_name -> quorate.admin.v1.Target
-	26, // 3: quorate.admin.v1.ObserveResponse.status:type_name -> quorate.admin.v1.Status
-	14, // 4: quorate.admin.v1.FoundRequest.target:type_name -> quorate.admin.v1.Target
-	16, // 5: quorate.admin.v1.FoundRequest.members:type_name -> quorate.admin.v1.Member
-	18, // 6: quorate.admin.v1.FoundRequest.rules:type_name -> quorate.admin.v1.Rules
-	14, // 7: quorate.admin.v1.ChangeRequest.target:type_name -> quorate.admin.v1.Target
-	19, // 8: quorate.admin.v1.ChangeRequest.change:type_name -> quorate.admin.v1.Change
-	14, // 9: quorate.admin.v1.TransferRequest.target:type_name -> quorate.admin.v1.Target
-	14, // 10: quorate.admin.v1.IntroduceRequest.target:type_name -> quorate.admin.v1.Target
-	27, // 11: quorate.admin.v1.IntroduceRequest.addresses:type_name -> quorate.admin.v1.IntroduceRequest.AddressesEntry
-	28, // 12: quorate.admin.v1.Member.topology:type_name -> quorate.admin.v1.Member.TopologyEntry
-	17, // 13: quorate.admin.v1.Rule.of:type_name -> quorate.admin.v1.Rule
-	17, // 14: quorate.admin.v1.Rules.read:type_name -> quorate.admin.v1.Rule
-	17, // 15: quorate.admin.v1.Rules.write:type_name -> quorate.admin.v1.Rule
-	16, // 16: quorate.admin.v1.Change.members:type_name -> quorate.admin.v1.Member
-	18, // 17: quorate.admin.v1.Change.rules:type_name -> quorate.admin.v1.Rules
-	16, // 18: quorate.admin.v1.Configuration.members:type_name -> quorate.admin.v1.Member
-	18, // 19: quorate.admin.v1.Configuration.rules:type_name -> quorate.admin.v1.Rules
-	21, // 20: quorate.admin.v1.Configuration.next:type_name -> quorate.admin.v1.Configuration
-	20, // 21: quorate.admin.v1.Configuration.transition:type_name -> quorate.admin.v1.Transition
-	22, // 22: quorate.admin.v1.Position.ballot:type_name -> quorate.admin.v1.Ballot
-	24, // 23: quorate.admin.v1.Progress.versions:type_name -> quorate.admin.v1.Versions
-	24, // 24: quorate.admin.v1.Status.versions:type_name -> quorate.admin.v1.Versions
-	24, // 25: quorate.admin.v1.Status.lowest:type_name -> quorate.admin.v1.Versions
-	22, // 26: quorate.admin.v1.Status.ballot:type_name -> quorate.admin.v1.Ballot
-	23, // 27: quorate.admin.v1.Status.last:type_name -> quorate.admin.v1.Position
-	21, // 28: quorate.admin.v1.Status.configuration:type_name -> quorate.admin.v1.Configuration
-	25, // 29: quorate.admin.v1.Status.progress:type_name -> quorate.admin.v1.Progress
-	0,  // 30: quorate.admin.v1.Admin.Status:input_type -> quorate.admin.v1.StatusRequest
-	2,  // 31: quorate.admin.v1.Admin.Watch:input_type -> quorate.admin.v1.WatchRequest
-	4,  // 32: quorate.admin.v1.Admin.Observe:input_type -> quorate.admin.v1.ObserveRequest
-	6,  // 33: quorate.admin.v1.Admin.Found:input_type -> quorate.admin.v1.FoundRequest
-	8,  // 34: quorate.admin.v1.Admin.Change:input_type -> quorate.admin.v1.ChangeRequest
-	10, // 35: quorate.admin.v1.Admin.Transfer:input_type -> quorate.admin.v1.TransferRequest
-	12, // 36: quorate.admin.v1.Admin.Introduce:input_type -> quorate.admin.v1.IntroduceRequest
-	1,  // 37: quorate.admin.v1.Admin.Status:output_type -> quorate.admin.v1.StatusResponse
-	3,  // 38: quorate.admin.v1.Admin.Watch:output_type -> quorate.admin.v1.WatchResponse
-	5,  // 39: quorate.admin.v1.Admin.Observe:output_type -> quorate.admin.v1.ObserveResponse
-	7,  // 40: quorate.admin.v1.Admin.Found:output_type -> quorate.admin.v1.FoundResponse
-	9,  // 41: quorate.admin.v1.Admin.Change:output_type -> quorate.admin.v1.ChangeResponse
-	11, // 42: quorate.admin.v1.Admin.Transfer:output_type -> quorate.admin.v1.TransferResponse
-	13, // 43: quorate.admin.v1.Admin.Introduce:output_type -> quorate.admin.v1.IntroduceResponse
-	37, // [37:44] is the sub-list for method output_type
-	30, // [30:37] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	36, // 0: quorate.admin.v1.StatusResponse.status:type_name -> quorate.admin.v1.Status
+	36, // 1: quorate.admin.v1.WatchResponse.status:type_name -> quorate.admin.v1.Status
+	24, // 2: quorate.admin.v1.ObserveRequest.target:type_name -> quorate.admin.v1.Target
+	36, // 3: quorate.admin.v1.ObserveResponse.status:type_name -> quorate.admin.v1.Status
+	24, // 4: quorate.admin.v1.FoundRequest.target:type_name -> quorate.admin.v1.Target
+	26, // 5: quorate.admin.v1.FoundRequest.members:type_name -> quorate.admin.v1.Member
+	28, // 6: quorate.admin.v1.FoundRequest.rules:type_name -> quorate.admin.v1.Rules
+	24, // 7: quorate.admin.v1.ChangeRequest.target:type_name -> quorate.admin.v1.Target
+	29, // 8: quorate.admin.v1.ChangeRequest.change:type_name -> quorate.admin.v1.Change
+	24, // 9: quorate.admin.v1.TransferRequest.target:type_name -> quorate.admin.v1.Target
+	24, // 10: quorate.admin.v1.IntroduceRequest.target:type_name -> quorate.admin.v1.Target
+	37, // 11: quorate.admin.v1.IntroduceRequest.addresses:type_name -> quorate.admin.v1.IntroduceRequest.AddressesEntry
+	24, // 12: quorate.admin.v1.BackupRequest.target:type_name -> quorate.admin.v1.Target
+	24, // 13: quorate.admin.v1.StageRequest.target:type_name -> quorate.admin.v1.Target
+	26, // 14: quorate.admin.v1.StageRequest.self:type_name -> quorate.admin.v1.Member
+	24, // 15: quorate.admin.v1.FenceRequest.target:type_name -> quorate.admin.v1.Target
+	24, // 16: quorate.admin.v1.RecoverRequest.target:type_name -> quorate.admin.v1.Target
+	26, // 17: quorate.admin.v1.RecoverRequest.self:type_name -> quorate.admin.v1.Member
+	24, // 18: quorate.admin.v1.RestoreRequest.target:type_name -> quorate.admin.v1.Target
+	38, // 19: quorate.admin.v1.Member.topology:type_name -> quorate.admin.v1.Member.TopologyEntry
+	27, // 20: quorate.admin.v1.Rule.of:type_name -> quorate.admin.v1.Rule
+	27, // 21: quorate.admin.v1.Rules.read:type_name -> quorate.admin.v1.Rule
+	27, // 22: quorate.admin.v1.Rules.write:type_name -> quorate.admin.v1.Rule
+	26, // 23: quorate.admin.v1.Change.members:type_name -> quorate.admin.v1.Member
+	28, // 24: quorate.admin.v1.Change.rules:type_name -> quorate.admin.v1.Rules
+	26, // 25: quorate.admin.v1.Configuration.members:type_name -> quorate.admin.v1.Member
+	28, // 26: quorate.admin.v1.Configuration.rules:type_name -> quorate.admin.v1.Rules
+	31, // 27: quorate.admin.v1.Configuration.next:type_name -> quorate.admin.v1.Configuration
+	30, // 28: quorate.admin.v1.Configuration.transition:type_name -> quorate.admin.v1.Transition
+	32, // 29: quorate.admin.v1.Position.ballot:type_name -> quorate.admin.v1.Ballot
+	34, // 30: quorate.admin.v1.Progress.versions:type_name -> quorate.admin.v1.Versions
+	34, // 31: quorate.admin.v1.Status.versions:type_name -> quorate.admin.v1.Versions
+	34, // 32: quorate.admin.v1.Status.lowest:type_name -> quorate.admin.v1.Versions
+	32, // 33: quorate.admin.v1.Status.ballot:type_name -> quorate.admin.v1.Ballot
+	33, // 34: quorate.admin.v1.Status.last:type_name -> quorate.admin.v1.Position
+	31, // 35: quorate.admin.v1.Status.configuration:type_name -> quorate.admin.v1.Configuration
+	35, // 36: quorate.admin.v1.Status.progress:type_name -> quorate.admin.v1.Progress
+	0,  // 37: quorate.admin.v1.Admin.Status:input_type -> quorate.admin.v1.StatusRequest
+	2,  // 38: quorate.admin.v1.Admin.Watch:input_type -> quorate.admin.v1.WatchRequest
+	4,  // 39: quorate.admin.v1.Admin.Observe:input_type -> quorate.admin.v1.ObserveRequest
+	6,  // 40: quorate.admin.v1.Admin.Found:input_type -> quorate.admin.v1.FoundRequest
+	8,  // 41: quorate.admin.v1.Admin.Change:input_type -> quorate.admin.v1.ChangeRequest
+	10, // 42: quorate.admin.v1.Admin.Transfer:input_type -> quorate.admin.v1.TransferRequest
+	12, // 43: quorate.admin.v1.Admin.Introduce:input_type -> quorate.admin.v1.IntroduceRequest
+	14, // 44: quorate.admin.v1.Admin.Backup:input_type -> quorate.admin.v1.BackupRequest
+	16, // 45: quorate.admin.v1.Admin.Stage:input_type -> quorate.admin.v1.StageRequest
+	18, // 46: quorate.admin.v1.Admin.Fence:input_type -> quorate.admin.v1.FenceRequest
+	20, // 47: quorate.admin.v1.Admin.Recover:input_type -> quorate.admin.v1.RecoverRequest
+	22, // 48: quorate.admin.v1.Admin.Restore:input_type -> quorate.admin.v1.RestoreRequest
+	1,  // 49: quorate.admin.v1.Admin.Status:output_type -> quorate.admin.v1.StatusResponse
+	3,  // 50: quorate.admin.v1.Admin.Watch:output_type -> quorate.admin.v1.WatchResponse
+	5,  // 51: quorate.admin.v1.Admin.Observe:output_type -> quorate.admin.v1.ObserveResponse
+	7,  // 52: quorate.admin.v1.Admin.Found:output_type -> quorate.admin.v1.FoundResponse
+	9,  // 53: quorate.admin.v1.Admin.Change:output_type -> quorate.admin.v1.ChangeResponse
+	11, // 54: quorate.admin.v1.Admin.Transfer:output_type -> quorate.admin.v1.TransferResponse
+	13, // 55: quorate.admin.v1.Admin.Introduce:output_type -> quorate.admin.v1.IntroduceResponse
+	15, // 56: quorate.admin.v1.Admin.Backup:output_type -> quorate.admin.v1.BackupResponse
+	17, // 57: quorate.admin.v1.Admin.Stage:output_type -> quorate.admin.v1.StageResponse
+	19, // 58: quorate.admin.v1.Admin.Fence:output_type -> quorate.admin.v1.FenceResponse
+	21, // 59: quorate.admin.v1.Admin.Recover:output_type -> quorate.admin.v1.RecoverResponse
+	23, // 60: quorate.admin.v1.Admin.Restore:output_type -> quorate.admin.v1.RestoreResponse
+	49, // [49:61] is the sub-list for method output_type
+	37, // [37:49] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_raftnode_admin_adminpb_admin_proto_init() }
@@ -1880,7 +2418,7 @@ func file_raftnode_admin_adminpb_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_raftnode_admin_adminpb_admin_proto_rawDesc), len(file_raftnode_admin_adminpb_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,188 @@
+package raftnode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"quorate.dev/quorate/internal/core"
+	"quorate.dev/quorate/internal/store"
+	"quorate.dev/quorate/raftnode/membership"
+)
+
+const (
+	// maxIndex leaves any real cluster room to count on.
+	maxIndex = 1 << 61
+	// stagingRoom is how many entries the old cluster may write while a backup waits to replace it.
+	stagingRoom = 1 << 24
+)
+
+// indexFloor is above every index that any earlier cluster gave out, as none writes a million entries a second.
+func indexFloor() uint64 { return uint64(max(time.Now().UnixMicro(), 0)) }
+
+// Fence names the only cluster that this node may serve, as Config.ClusterID does at start. If it holds another, it
+// falls silent and serves nothing. Naming its own cluster undoes that, and so does a restart.
+//
+// Fence every member that answers with the id of the new cluster before Recover or Restore.
+func (n *Node) Fence(only membership.ClusterID) error {
+	return n.step(func(c *core.Core) error { c.Fence(only); return nil })
+}
+
+// Recover makes this fenced member the only voter of a new cluster, with all that its log holds. It is the last
+// resort when a quorum is lost for good: writes that only the lost members held are gone. A copy of its data stays
+// in the data directory. It returns once the step is durable, and repeating it is harmless.
+func (n *Node) Recover(ctx context.Context, successor membership.ClusterID, self membership.Member) error {
+	first, err := core.SoleVoter(successor, self)
+	if err != nil {
+		return err
+	}
+	return n.refound(ctx, successor, func(c *core.Core) error { return c.Recover(first, encodeRecovery(indexFloor())) })
+}
+
+// RecoverDirectory is Recover for the data directory of a stopped member, of any program. The member keeps its
+// name, and its address unless one is given. It gives the member as it now stands.
+func RecoverDirectory(dir string, successor membership.ClusterID, address string) (self membership.Member, err error) {
+	err = withDirectory(dir, func(disk *store.Store, c *core.Core) error {
+		status := c.Status()
+		self, _ = status.Configuration.Member(status.ID)
+		if self.ID = status.ID; address != "" {
+			self.Address = address
+		}
+		first, err := core.SoleVoter(successor, self)
+		if err != nil {
+			return err
+		}
+		c.Fence(successor)
+		if err := c.Recover(first, encodeRecovery(indexFloor())); err != nil {
+			return err
+		}
+		output := c.Flush()
+		if output.Write == nil {
+			return output.Err
+		}
+		if err := disk.KeepCopy(); err != nil {
+			return fmt.Errorf("keeping a copy of the data: %w", err)
+		}
+		return disk.Write(output.Write)
+	})
+	return self, err
+}
+
+// InspectDirectory gives what the data directory of a stopped member holds: its ids, the end of its log, and its
+// last configuration.
+func InspectDirectory(dir string) (status membership.Status, err error) {
+	err = withDirectory(dir, func(_ *store.Store, c *core.Core) error { status = c.Status(); return nil })
+	return status, err
+}
+
+func withDirectory(dir string, do func(*store.Store, *core.Core) error) error {
+	disk, err := store.Open(dir, store.Options{MustExist: true})
+	if err != nil {
+		return err
+	}
+	config := Config{}.withDefaults()
+	c, err := core.New(config.coreOptions(), disk)
+	if err == nil {
+		err = do(disk, c)
+	}
+	return errors.Join(err, disk.Close())
+}
+
+// Stage verifies a backup and keeps it ready for Restore, which will make this node the member described. Nothing
+// else changes. It replaces what was staged before, and lasts until the node stops.
+func (n *Node) Stage(ctx context.Context, successor membership.ClusterID, self membership.Member, backup io.Reader) error {
+	first, err := core.SoleVoter(successor, self)
+	if err != nil {
+		return err
+	}
+	if status := n.Status(); self.ID != status.ID || successor == 0 || successor == status.Configuration.Cluster {
+		return membership.Refuse(membership.InvalidChange, "a backup needs this member's id, and that of a new cluster")
+	}
+	if err := n.replaceStaged(nil); err != nil {
+		return err
+	}
+	info, sections, err := openBackup(&watchedReader{ctx: ctx, source: backup})
+	if err != nil {
+		return err
+	}
+	if info.ApplicationVersion > n.config.ApplicationVersion {
+		return fmt.Errorf("the backup comes from application version %d, and this program is version %d",
+			info.ApplicationVersion, n.config.ApplicationVersion)
+	}
+	offset, missing := n.machines.inUse()
+	floor := max(indexFloor(), info.Index+1, offset+n.Status().Last.Index+stagingRoom)
+	staged, err := n.store.StageSnapshot(standaloneSnapshot(floor, first), func(w io.Writer) error {
+		if _, err := w.Write(head{applicationVersion: info.ApplicationVersion, restoredAt: floor}.encode()); err != nil {
+			return err
+		}
+		err := readSections(io.TeeReader(sections, w), func(name string, last uint64, _ io.Reader) error {
+			missing = slices.DeleteFunc(missing, func(other string) bool { return other == name })
+			if _, err := n.machines.named(name); err != nil && last > 0 {
+				return fmt.Errorf("the backup is another program's: it holds a state machine named %q", name)
+			}
+			return nil
+		})
+		if err == nil && len(missing) > 0 {
+			return fmt.Errorf("the backup is another program's: it lacks state machine %q", missing[0])
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return n.replaceStaged(staged)
+}
+
+func (n *Node) replaceStaged(staged *store.Received) error {
+	return n.step(func(c *core.Core) error {
+		if c.Installing() {
+			return membership.Refuse(membership.ChangeInFlight, "a snapshot or a backup is being installed")
+		}
+		if n.staged != nil {
+			n.staged.Discard()
+		}
+		n.staged = staged
+		return nil
+	})
+}
+
+func (n *Node) stagedFor() membership.ClusterID {
+	if n.staged == nil {
+		return 0
+	}
+	return n.staged.Snapshot.Configuration.Cluster
+}
+
+// Restore makes this fenced node the only voter of a new cluster, with the staged backup in place of its data. A
+// copy of that data stays in the data directory. It returns once the step is durable, and repeating it is harmless.
+func (n *Node) Restore(ctx context.Context, successor membership.ClusterID) error {
+	return n.refound(ctx, successor, func(c *core.Core) error {
+		if successor == 0 || n.stagedFor() != successor {
+			return membership.Refuse(membership.InvalidChange, "no backup is staged here for cluster %s", successor)
+		}
+		return c.Restore(&n.staged.Snapshot)
+	})
+}
+
+func (n *Node) refound(ctx context.Context, successor membership.ClusterID, begin func(*core.Core) error) error {
+	n.refounding.Lock()
+	defer n.refounding.Unlock()
+	status := n.Status()
+	if status.State == membership.Fenced && status.Cluster != successor && status.Configuration.Cluster != successor {
+		// A full disk must not stand in the way of service.
+		if err := n.store.KeepCopy(); errors.Is(err, store.ErrFull) {
+			n.logger.Warn("There is no room for a copy of the old data")
+		} else if err != nil {
+			return fmt.Errorf("keeping a copy of the data: %w", err)
+		}
+	}
+	if status.Configuration.Cluster != successor || successor == 0 {
+		if err := n.step(begin); err != nil {
+			return err
+		}
+	}
+	return n.awaitDisk(ctx, func(c *core.Core) bool { return c.Durable() && !c.Installing() })
+}

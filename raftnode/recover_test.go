@@ -1,0 +1,209 @@
+package raftnode_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"quorate.dev/quorate/internal/core"
+	"quorate.dev/quorate/internal/store"
+	"quorate.dev/quorate/raftnode"
+	"quorate.dev/quorate/raftnode/admin"
+	"quorate.dev/quorate/raftnode/membership"
+)
+
+const successor = clusterID + 1
+
+func (m *member) target() admin.Target {
+	return admin.Target{Cluster: m.Status().Cluster, Member: m.id()}
+}
+
+func (c *cluster) backup(m *member) []byte {
+	var file bytes.Buffer
+	must(c.t, c.dial(m).Backup(c.ctx, m.target(), &file))
+	return file.Bytes()
+}
+
+// expectToGoOn checks a new cluster's first member: its data, its indexes, and that others can join it.
+func (c *cluster) expectToGoOn(m *member, lines []string, since time.Time) {
+	c.t.Helper()
+	c.members = []*member{m}
+	c.awaitReady(m)
+	c.expect(lines, m)
+	if m.journal.recovered < uint64(since.UnixMicro()) {
+		c.t.Errorf("the hook got index %d", m.journal.recovered)
+	}
+	floor, more := m.journal.recovered, []string{strings.Repeat("x", 1<<20)}
+	c.blank(1)
+	c.reconfigure(c.members, c.members[:1])
+	c.write(m, more...)
+	c.await("a later snapshot", func() bool { s := m.Status(); return s.Snapshot > s.ConfigurationIndex })
+	c.blank(1)
+	c.reconfigure(c.members, c.members[:1])
+	c.awaitReady(c.members...)
+	stopAtOnce(m.Node)
+	c.start(m)
+	c.write(m, "last")
+	c.expect(slices.Concat(lines, more, []string{"last"}), c.members...)
+	for _, other := range c.members {
+		if last := other.journal.last; last <= floor || last != m.journal.last {
+			c.t.Errorf("%s gave the last command index %d; the first member %d, after %d", other.config.Name, last, m.journal.last, floor)
+		}
+	}
+}
+
+func TestForcedRecovery(t *testing.T) {
+	c, start := founded(t, 3, snapshotOften), time.Now()
+	m, lines := c.members[0], numbered(30)
+	c.write(m, lines...)
+	client, target := c.dial(m), m.target()
+	if err := client.Recover(c.ctx, target, successor, m.describe()); membership.ReasonOf(err) != membership.NotFenced {
+		t.Fatalf("before the fence: %v", err)
+	}
+	must(t, client.Fence(c.ctx, target, successor))
+	if _, err := m.Propose(c.ctx, machine, nil); !errors.Is(err, raftnode.ErrNotMember) || m.Status().Ready {
+		t.Errorf("a fenced member's write: %v; ready: %v", err, m.Status().Ready)
+	}
+	// The other two were only cut off, and write on. None of that may reach the new cluster.
+	c.write(c.members[1], "elsewhere")
+	for range 2 {
+		must(t, client.Recover(c.ctx, target, successor, m.describe()))
+	}
+	c.expectToGoOn(m, lines, start)
+
+	kept, err := raftnode.InspectDirectory(filepath.Join(m.config.DataDir, "quorate.before-recovery"))
+	if err != nil || kept.Cluster != clusterID || kept.Last.Index < 30 {
+		t.Errorf("the copy: %+v, %v", kept, err)
+	}
+}
+
+func TestAFenceIsUndoneByNamingTheOldCluster(t *testing.T) {
+	c := founded(t, 1, nil)
+	m := c.members[0]
+	must(t, m.Fence(successor))
+	if err := m.Read(c.ctx); !errors.Is(err, raftnode.ErrNotMember) {
+		t.Errorf("a fenced leader's read: %v", err)
+	}
+	must(t, m.Fence(clusterID))
+	c.write(m, "again")
+	c.expect([]string{"again"}, m)
+}
+
+func TestRecoverDirectory(t *testing.T) {
+	c, start := founded(t, 3, snapshotOften), time.Now()
+	m, lines := c.members[0], numbered(30)
+	c.write(m, lines...)
+	if _, err := raftnode.RecoverDirectory(m.config.DataDir, successor, ""); !errors.Is(err, store.ErrLocked) {
+		t.Errorf("while it runs: %v", err)
+	}
+	for _, m := range c.members {
+		stopAtOnce(m.Node)
+	}
+	for range 2 {
+		self, err := raftnode.RecoverDirectory(m.config.DataDir, successor, "")
+		if err != nil || self.Name != "m0" {
+			t.Fatalf("%+v, %v", self, err)
+		}
+	}
+	c.start(m)
+	c.expectToGoOn(m, lines, start)
+
+	absent := filepath.Join(t.TempDir(), "typo")
+	_, err := raftnode.RecoverDirectory(absent, successor, "")
+	if _, statErr := os.Stat(absent); err == nil || statErr == nil {
+		t.Errorf("a directory that is not there: %v; afterwards: %v", err, statErr)
+	}
+}
+
+func TestRestore(t *testing.T) {
+	for _, over := range []string{"a blank node", "newer data"} {
+		t.Run(over, func(t *testing.T) {
+			c, start := founded(t, 2, snapshotOften), time.Now()
+			m, lines := c.members[0], numbered(1)
+			lines = append(lines, strings.Repeat("large", 200_000))
+			c.write(m, lines...)
+			backup := c.backup(c.members[1])
+			c.write(m, "after the backup")
+			if over == "a blank node" {
+				m = c.blank(1)[0]
+			}
+			client, target := c.dial(m), m.target()
+			must(t, client.Stage(c.ctx, target, successor, m.describe(), bytes.NewReader(backup)))
+			if err := client.Restore(c.ctx, target, successor); membership.ReasonOf(err) != membership.NotFenced || m.Status().Staged != successor {
+				t.Fatalf("before the fence: %v, with %s staged", err, m.Status().Staged)
+			}
+			must(t, client.Fence(c.ctx, target, successor))
+			for range 2 {
+				must(t, client.Restore(c.ctx, target, successor))
+			}
+			c.expectToGoOn(m, lines, start)
+		})
+	}
+}
+
+func TestACrashInTheMiddleOfARestoreLeavesTheMemberFenced(t *testing.T) {
+	c, start := founded(t, 1, snapshotOften), time.Now()
+	m := c.members[0]
+	c.write(m, "old")
+	backup := c.backup(m)
+	c.write(m, "newer")
+	stopAtOnce(m.Node)
+	disk, err := store.Open(m.config.DataDir, store.Options{})
+	must(t, err)
+	must(t, disk.Write(&core.Write{Identity: &core.Identity{ID: m.id(), Cluster: successor, Ballot: core.Ballot{Round: 9}}}))
+	must(t, disk.Close())
+
+	m.config.ClusterID = successor
+	c.start(m)
+	if err := m.Restore(c.ctx, successor); m.Status().State != membership.Fenced || membership.ReasonOf(err) != membership.InvalidChange {
+		t.Fatalf("it is %s, and with nothing staged: %v", m.Status().State, err)
+	}
+	must(t, m.Stage(c.ctx, successor, m.describe(), bytes.NewReader(backup)))
+	must(t, m.Restore(c.ctx, successor))
+	c.expectToGoOn(m, []string{"old"}, start)
+}
+
+func TestABadBackupIsRefusedAndNothingChanges(t *testing.T) {
+	c := founded(t, 1, nil)
+	m := c.members[0]
+	c.write(m, "kept")
+	good := c.backup(m)
+	if info, err := raftnode.VerifyBackup(bytes.NewReader(good)); err != nil || !slices.Equal(info.Machines, []string{machine}) {
+		t.Fatalf("%+v, %v", info, err)
+	}
+	made := func(snapshots map[string]raftnode.Snapshot) []byte {
+		var file bytes.Buffer
+		must(t, raftnode.WriteBackup(&file, 5, snapshots))
+		return file.Bytes()
+	}
+	newer := founded(t, 1, func(config *raftnode.Config) { config.ApplicationVersion = 2 })
+	bad := map[string]string{
+		string(good) + "x":   "not a whole Quorate backup",
+		"PK\x03\x04 any zip": "not a whole Quorate backup",
+		string(made(nil)):    `lacks state machine "journal"`,
+		string(made(map[string]raftnode.Snapshot{"other": raftnode.SnapshotFunc(func(io.Writer) error { return nil })})): `named "other"`,
+		string(newer.backup(newer.members[0])): "application version 2",
+	}
+	for i := range good {
+		flipped := bytes.Clone(good)
+		flipped[i] ^= 0x10
+		bad[string(flipped)], bad[string(good[:i])] = "not a whole Quorate backup", "not a whole Quorate backup"
+	}
+	client := c.dial(m)
+	for file, want := range bad {
+		if err := client.Stage(c.ctx, m.target(), successor, m.describe(), strings.NewReader(file)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Fatalf("got %v, want %s", err, want)
+		}
+	}
+	files, err := os.ReadDir(m.config.DataDir)
+	if err != nil || len(files) != 2 || m.Status().Staged != 0 {
+		t.Errorf("files: %v, %v; staged: %s", files, err, m.Status().Staged)
+	}
+	c.expect([]string{"kept"}, m)
+}
