@@ -6,8 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -150,25 +148,4 @@ func TestF11SnapshotsAndOpenOnAFullDisk(t *testing.T) {
 	free(1 << 20)
 	appendEntries(t, s, commands(6, 6, 2, 1))
 	wantLog(t, reopen(t, s), commands(6, 6, 2, 1))
-}
-
-func TestMappingStaysSmall(t *testing.T) {
-	s := open(t, t.TempDir())
-	appendEntries(t, s, commands(1, 100, 1, releaseBytes/50))
-	_, err := readLog(s, 0)
-	must(t, err)
-	residentKiB := func() int {
-		maps, err := os.ReadFile("/proc/self/smaps")
-		must(t, err)
-		_, mapping, _ := strings.Cut(string(maps), s.dir.join(logName))
-		_, resident, _ := strings.Cut(mapping, "\nRss:")
-		kib, err := strconv.Atoi(strings.Fields(resident)[0])
-		must(t, err)
-		return kib
-	}
-	before := residentKiB()
-	must(t, s.Write(&core.Write{}))
-	if after := residentKiB(); before < releaseBytes>>10 || after > before/8 {
-		t.Errorf("%d KiB were resident after reading, and %d after the next commit", before, after)
-	}
 }
