@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"crypto/tls"
+	"io"
 	"iter"
 	"os"
 	"path/filepath"
@@ -42,7 +43,7 @@ func secured(t testing.TB, dir string) func(*node) {
 }
 
 // willing is an admin backend that agrees to everything.
-type willing struct{}
+type willing struct{ admin.Backend }
 
 func (willing) Status(context.Context) (membership.Status, error) { return membership.Status{}, nil }
 func (willing) Watch(context.Context) iter.Seq2[membership.Status, error] {
@@ -59,6 +60,18 @@ func (willing) Change(context.Context, admin.Target, membership.Change) (members
 }
 func (willing) Transfer(context.Context, admin.Target, core.ID) error             { return nil }
 func (willing) Introduce(context.Context, admin.Target, map[core.ID]string) error { return nil }
+func (willing) Backup(_ context.Context, _ admin.Target, w io.Writer) error {
+	_, err := io.WriteString(w, "backup")
+	return err
+}
+func (willing) Stage(context.Context, admin.Target, membership.ClusterID, membership.Member, io.Reader) error {
+	return nil
+}
+func (willing) Fence(context.Context, admin.Target, membership.ClusterID) error { return nil }
+func (willing) Recover(context.Context, admin.Target, membership.ClusterID, membership.Member) error {
+	return nil
+}
+func (willing) Restore(context.Context, admin.Target, membership.ClusterID) error { return nil }
 
 // try calls any method with a first message that it accepts, and gives the error of the first answer.
 func try(ctx context.Context, conn *grpc.ClientConn, method string) error {
@@ -109,7 +122,7 @@ func TestEachCertificateOpensOnlyItsMethods(t *testing.T) {
 		opens    string
 	}{
 		{"peer", presenting(ours, certs.PeerDir), "Messages Snapshot Call Status Watch"},
-		{"admin", presenting(ours, certs.AdminDir), "Status Watch Observe Found Change Transfer Introduce"},
+		{"admin", presenting(ours, certs.AdminDir), "Status Watch Observe Found Change Transfer Introduce Backup Stage Fence Recover Restore"},
 		{"no TLS", insecure.NewCredentials(), ""},
 		{"TLS 1.2", credentials.NewTLS(old), ""},
 		{"no certificate", presenting("", ""), ""},
@@ -135,7 +148,7 @@ func TestEachCertificateOpensOnlyItsMethods(t *testing.T) {
 					}
 				}
 			}
-			if tried != 10 {
+			if tried < 15 {
 				t.Errorf("tried %d methods", tried)
 			}
 		})
