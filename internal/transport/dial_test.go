@@ -155,8 +155,8 @@ func TestAnIncomingConnectionRenewsADialThatHangs(t *testing.T) {
 }
 
 func TestSilenceIsRedialedAndNotReported(t *testing.T) {
-	quick := func(n *node) { n.limits.silence, n.limits.greet = 200*time.Millisecond, 500*time.Millisecond }
-	a, b := start(t, 1, quick), start(t, 2, quick)
+	a := start(t, 1, func(n *node) { n.limits.silence, n.limits.greet = 200*time.Millisecond, 300*time.Millisecond })
+	b := start(t, 2, func(n *node) { n.limits.silence, n.limits.greet = time.Second, 2*time.Second })
 	path := startRelay(t, b.at)
 	a.peerAt(2, path.at)
 	eventually(t, "a connection", func() bool { return len(a.eventsOf(2)) > 0 })

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"pgregory.net/rapid"
@@ -45,7 +45,7 @@ func TestMessagesArriveWholeAndInTheOrderOfTheirLane(t *testing.T) {
 	for _, m := range b.awaitMessages(t, 4000) {
 		got[laneOf(m.Kind)] = append(got[laneOf(m.Kind)], m)
 	}
-	if !cmp.Equal(want, got, cmp.Comparer(bytes.Equal)) {
+	if !reflect.DeepEqual(want, got) {
 		t.Error("what arrived is not what was sent")
 	}
 }
@@ -112,7 +112,7 @@ func TestLaneAgreesWithAModel(t *testing.T) {
 				older, newer = newer, nil
 			},
 			"take": func(t *rapid.T) {
-				if got, want := l.take(nil), append(older, newer...); len(got) != len(want) || len(want) > 0 && !cmp.Equal(got, want) {
+				if got, want := l.take(nil), append(older, newer...); len(got) != len(want) || len(want) > 0 && !reflect.DeepEqual(got, want) {
 					t.Fatalf("took %v; want %v", got, want)
 				}
 				older, newer = nil, nil
