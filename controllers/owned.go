@@ -14,6 +14,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"quorate.dev/quorate/controllers/objects"
@@ -107,36 +108,43 @@ func keep[T any, P pointer[T]](ctx context.Context, p *pass, live P, suffix stri
 		if err := p.api.Create(ctx, object); err != nil {
 			return nil, p.reject(err)
 		}
+		p.wrote(object)
 		return object, settle(p, name, object, set)
 	}
 
-	wanted, difference, err := differ(live, set)
-	if err != nil || wanted == nil || difference == p.settled[name] || live.GetDeletionTimestamp() != nil {
+	changes, difference, err := differ(live, set)
+	if err != nil || changes == nil || difference == p.settled[name] || live.GetDeletionTimestamp() != nil {
 		return live, err
 	}
-	if err := p.api.Patch(ctx, wanted, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{})); err != nil {
+	// Only a Secret's new content follows from its old. The others get a new version with each change of status.
+	version := plan.Object{UID: live.GetUID()}
+	if _, secret := any(live).(*corev1.Secret); secret {
+		version = versionOf(live)
+	}
+	if err := p.patch(ctx, live, version, changes); err != nil {
 		return live, p.reject(err)
 	}
-	return wanted, settle(p, name, wanted, set)
+	live = newest(p.memory, live)
+	return live, settle(p, name, live, set)
 }
 
 // settle notes how an object that was just written differs from what we want. That is the work of defaults and
 // of admission webhooks, and writing again would not undo it.
 func settle[T any, P pointer[T]](p *pass, name string, written P, set func(P)) (err error) {
-	p.wrote(written)
 	_, p.settled[name], err = differ(written, set)
 	return err
 }
 
-// differ gives the object as set would leave it, or nil if that is the same, and a digest of the difference.
-func differ[T any, P pointer[T]](live P, set func(P)) (wanted P, difference [sha256.Size]byte, err error) {
-	wanted = live.DeepCopyObject().(P)
+// differ gives the changes that set would make, or nil, and a digest of both sides of the difference.
+func differ[T any, P pointer[T]](live P, set func(P)) (changes fields, difference [sha256.Size]byte, err error) {
+	wanted := live.DeepCopyObject().(P)
 	if set(wanted); equality.Semantic.DeepEqual(live, wanted) {
 		return nil, difference, nil
 	}
 	there, thereErr := client.MergeFrom(live).Data(wanted)
 	back, backErr := client.MergeFrom(wanted).Data(live)
-	return wanted, sha256.Sum256(append(there, back...)), cmp.Or(thereErr, backErr)
+	err = cmp.Or(thereErr, backErr, json.Unmarshal(there, &changes))
+	return changes, sha256.Sum256(append(there, back...)), err
 }
 
 func isRejection(err error) bool {

@@ -52,11 +52,14 @@ type pass struct {
 // Reconcile takes one step.
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	after, err := r.step(ctx, request.NamespacedName, false)
-	if err != nil && passing(err) {
+	switch {
+	case err == nil:
+		return ctrl.Result{RequeueAfter: after}, nil
+	case passing(err):
 		ctrl.LoggerFrom(ctx).V(1).Info("Will plan again", "cause", err.Error())
 		return ctrl.Result{RequeueAfter: retryAfter}, nil
 	}
-	return ctrl.Result{RequeueAfter: after}, err
+	return ctrl.Result{}, err
 }
 
 // step gives the time until the next one, if nothing is seen to change before.
@@ -92,7 +95,7 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool)
 		err = p.act(ctx, next)
 	}
 	if err == nil {
-		return retryAfter, nil
+		return next.After, nil
 	}
 	if !errors.Is(err, errOutdated) {
 		if err := p.report(ctx, summary); err != nil {
@@ -115,6 +118,6 @@ func passing(err error) bool {
 	if reason := membership.ReasonOf(err); reason != "" {
 		return reason != membership.InvalidChange && reason != membership.NotBlank
 	}
-	return errors.Is(err, errOutdated) || errors.Is(err, errStillGoing) ||
+	return errors.Is(err, errOutdated) || errors.Is(err, errStillGoing) || errors.Is(err, context.Canceled) ||
 		apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err)
 }
