@@ -101,11 +101,7 @@ func (c lagCollector) Collect(metrics chan<- prometheus.Metric) {
 		if status.Configuration.IsVoter(progress.ID) {
 			role = "voter"
 		}
-		// A name that is not UTF-8 is no label, and must not take the other metrics with it.
-		if metric, err := prometheus.NewConstMetric(
-			lagDescription, prometheus.GaugeValue, float64(progress.Lag), progress.ID.String(), member.Name, role,
-		); err == nil {
-			metrics <- metric
-		}
+		metrics <- prometheus.MustNewConstMetric(
+			lagDescription, prometheus.GaugeValue, float64(progress.Lag), progress.ID.String(), member.Name, role)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"quorate.dev/quorate/raftnode/quorum"
 )
@@ -18,6 +19,8 @@ const (
 	MaxText = 512
 	// MaxTopology bounds the topology keys of one member.
 	MaxTopology = 32
+	// MaxTotalText bounds the text of all members together, so that any configuration fits in one message.
+	MaxTotalText = 256 << 10
 )
 
 // ID names a member.
@@ -134,8 +137,9 @@ func (c *Configuration) Validate() error {
 		return fmt.Errorf("%d members; the limit is %d", len(c.Members), MaxMembers)
 	}
 	listed := make(map[ID]Member, len(c.Members))
+	textBytes := 0
 	for _, member := range c.Members {
-		if err := member.validate(); err != nil {
+		if err := member.validate(&textBytes); err != nil {
 			return err
 		}
 		if _, twice := listed[member.ID]; twice {
@@ -165,21 +169,31 @@ func (c *Configuration) Validate() error {
 	return c.Next.Validate()
 }
 
-func (m Member) validate() error {
+func (m Member) validate(textBytes *int) error {
 	switch {
-	case len(m.Name) > MaxText || len(m.Address) > MaxText:
-		return fmt.Errorf("the name or address of member %s is longer than %d bytes", m.ID, MaxText)
 	case m.ID == 0:
-		return fmt.Errorf("member %q has no id", m.Name)
+		return fmt.Errorf("member %.64q has no id", m.Name)
 	case m.Address == "":
 		return fmt.Errorf("member %s has no address", m.ID)
 	case len(m.Topology) > MaxTopology:
 		return fmt.Errorf("member %s has more than %d topology keys", m.ID, MaxTopology)
 	}
+	check := func(what, first, second string) error {
+		switch *textBytes += len(first) + len(second); {
+		case max(len(first), len(second)) > MaxText:
+			return fmt.Errorf("%s of member %s is longer than %d bytes", what, m.ID, MaxText)
+		case !utf8.ValidString(first) || !utf8.ValidString(second):
+			// Encoding would rewrite it, and the members would differ.
+			return fmt.Errorf("%s of member %s is not UTF-8", what, m.ID)
+		case *textBytes > MaxTotalText:
+			return fmt.Errorf("the members' names, addresses and topology take more than %d bytes", MaxTotalText)
+		}
+		return nil
+	}
 	for key, value := range m.Topology {
-		if len(key) > MaxText || len(value) > MaxText {
-			return fmt.Errorf("a topology key or value of member %s is longer than %d bytes", m.ID, MaxText)
+		if err := check("a topology key or value", key, value); err != nil {
+			return err
 		}
 	}
-	return nil
+	return check("the name or address", m.Name, m.Address)
 }

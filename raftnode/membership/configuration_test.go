@@ -44,7 +44,15 @@ func TestValidate(t *testing.T) {
 		edit func(*Configuration)
 		want string
 	}{
-		"most members":      {grow(MaxMembers), ""},
+		"most members":             {grow(MaxMembers), ""},
+		"a name that is not UTF-8": {func(c *Configuration) { c.Members[0].Name = "\xff" }, "is not UTF-8"},
+		"too much text": {func(c *Configuration) {
+			grow(MaxMembers)(c)
+			topology(MaxTopology)(c)
+			for i := range c.Members {
+				c.Members[i].Topology = c.Members[0].Topology
+			}
+		}, "take more than 262144 bytes"},
 		"too many members":  {grow(MaxMembers + 1), "129 members; the limit is 128"},
 		"largest topology":  {topology(MaxTopology), ""},
 		"too many keys":     {topology(MaxTopology + 1), "more than 32 topology keys"},
