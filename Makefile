@@ -130,7 +130,7 @@ endif
 	hack/cluster exec hack/deploy install "$$QUORATE_IMAGE"
 
 e2e-run: ## Run the end-to-end tests on it
-	set -f && go test -tags e2e -count=1 -timeout 25m -v $(inside) ./test/e2e $$E2E_ARGS
+	set -f && go test -tags e2e -count=1 -timeout 25m -parallel 3 -v $(inside) ./test/e2e $$E2E_ARGS
 
 demo-run: ## Run the demo on it
 	go run $(inside) ./test/e2e/demo
