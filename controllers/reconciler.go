@@ -79,6 +79,7 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool)
 		return 0, err
 	}
 	if next.Action == nil {
+		p.announced = nil
 		return min(next.After, checkEvery), errors.Join(p.label(ctx, summary), p.report(ctx, summary))
 	}
 	if _, record := next.Action.(plan.Record); record {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"quorate.dev/quorate/controllers/objects"
@@ -102,15 +103,23 @@ func (p *pass) keepSecrets(ctx context.Context) error {
 		p.announce(ctx, plan.Event{Reason: "IssuedCertificates", Message: fmt.Sprintf("Issued the certificates in Secrets %v", written)})
 		return fmt.Errorf("certificates were issued: %w", errOutdated)
 	}
+	if fingerprint != "" {
+		p.nudgePods(ctx, fingerprint)
+	}
+	return nil
+}
 
+// nudgePods has kubelets mount the node's Secret now. They would within minutes anyway, so a failure stops nothing.
+func (p *pass) nudgePods(ctx context.Context, fingerprint string) {
 	var writes errgroup.Group
 	for _, pod := range p.pods {
-		if fingerprint != "" && pod.Annotations[objects.CertificatesAnnotation] != fingerprint && pod.DeletionTimestamp == nil {
+		if pod.Annotations[objects.CertificatesAnnotation] != fingerprint && pod.DeletionTimestamp == nil {
 			writes.Go(func() error {
-				return client.IgnoreNotFound(p.patch(ctx, pod, plan.Object{UID: pod.UID},
-					fields{"metadata": fields{"annotations": fields{objects.CertificatesAnnotation: fingerprint}}}))
+				return p.patch(ctx, pod, plan.Object{UID: pod.UID}, fields{"metadata": fields{"annotations": fields{objects.CertificatesAnnotation: fingerprint}}})
 			})
 		}
 	}
-	return writes.Wait()
+	if err := writes.Wait(); err != nil && !passing(err) {
+		ctrl.LoggerFrom(ctx).Error(err, "Could not tell a pod of its certificates")
+	}
 }
