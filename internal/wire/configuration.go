@@ -12,7 +12,7 @@ import (
 // appended and never read back would stop the cluster.
 const (
 	// MaxConfiguration bounds an encoded configuration, in bytes.
-	MaxConfiguration = 2*membership.MaxMembers*(2+2*membership.MaxTopology)*6*membership.MaxText + 32*maxValues
+	MaxConfiguration = 2*6*membership.MaxTotalText + 32*maxValues
 
 	maxValues = 2*(membership.MaxMembers*(5+membership.MaxTopology)+2*3*quorum.MaxNodes) + 1024
 	// smallestValue is `"":"",`, in a topology.

@@ -166,7 +166,12 @@ func TestExtremeConfigurationsFit(t *testing.T) {
 			}
 		}
 		for id := range core.ID(membership.MaxMembers) {
-			side.Members = append(side.Members, membership.Member{ID: id + 1, Name: text(0), Address: text(0), Topology: topology, NeverLead: id > 0})
+			member := membership.Member{ID: id + 1, Name: text(0), Address: text(0), NeverLead: id > 0}
+			// Four such topologies bring the longest text to its limit.
+			if name == "shortest" || id < 4 {
+				member.Topology = topology
+			}
+			side.Members = append(side.Members, member)
 		}
 		joint := side
 		joint.Next = &side
