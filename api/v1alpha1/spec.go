@@ -51,6 +51,17 @@ type RaftClusterSpec struct {
 	// +optional
 	Paused bool `json:"paused,omitempty"`
 
+	// Bootstrap is Empty, the default, or AwaitRestore: found no cluster, and so serve no client, until a backup is
+	// restored. It has no effect once there is a cluster.
+	// +kubebuilder:validation:Enum=Empty;AwaitRestore
+	// +optional
+	Bootstrap Bootstrap `json:"bootstrap,omitempty"`
+
+	// Request is work to be done once. To withdraw it, remove it.
+	// +kubebuilder:validation:XValidation:rule="self.id != oldSelf.id || self == oldSelf",message="a request cannot be edited: give it a new id"
+	// +optional
+	Request *Request `json:"request,omitempty"`
+
 	// Ports are those of the client Service. The default is the stock node's 2379.
 	// +listType=map
 	// +listMapKey=name
@@ -59,7 +70,7 @@ type RaftClusterSpec struct {
 	// +optional
 	Ports []Port `json:"ports,omitempty"`
 
-	// TLS adds to the certificate that clients see.
+	// TLS says how clients and the cluster know each other.
 	// +optional
 	TLS TLS `json:"tls,omitzero"`
 
@@ -128,7 +139,7 @@ type Port struct {
 	TargetPort int32 `json:"targetPort,omitempty"`
 }
 
-// TLS adds to the certificate that clients see.
+// TLS says how clients and the cluster know each other.
 type TLS struct {
 	// ExtraNames are further DNS names and IP addresses by which clients reach the cluster.
 	// +listType=set
@@ -137,11 +148,26 @@ type TLS struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(n, isIP(n) || n.matches('^([*][.])?[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'))",message="tls.extraNames must be IP addresses or lower-case DNS names, without scheme or port, such as db.example.com"
 	// +optional
 	ExtraNames []string `json:"extraNames,omitempty"`
+
+	// ClientCASecret names a Secret in this namespace whose ca.crt holds further CAs. Any client certificate that
+	// they signed may read and write all data.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="!format.dns1123Subdomain().validate(self).hasValue()",message="tls.clientCASecret must be the name of a Secret"
+	// +optional
+	ClientCASecret string `json:"clientCASecret,omitempty"`
+
+	// ServerSecret names a Secret in this namespace whose tls.crt and tls.key the client port shows, in place of
+	// the operator's. Its ca.crt, if it has one, is passed on in the Secret NAME-client.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="!format.dns1123Subdomain().validate(self).hasValue()",message="tls.serverSecret must be the name of a Secret"
+	// +optional
+	ServerSecret string `json:"serverSecret,omitempty"`
 }
 
 // KV holds the settings of the stock key-value store.
 type KV struct {
-	// Quota is the size of the data past which only reads and deletes are served.
+	// Quota is the size of the data past which only reads and deletes are served. The default follows
+	// from the memory limit and the volume.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="string(self).matches('^[0-9]{1,16}([.][0-9]{1,3})?([kMGTP]|[KMGTP]i)?$') && !quantity(string(self)).isLessThan(quantity('1Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))",message="kv.quota must be a number of bytes from 1Mi to 1Pi, such as 2Gi"

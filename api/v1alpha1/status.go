@@ -38,7 +38,7 @@ type RaftClusterStatus struct {
 	// +optional
 	Selector string `json:"selector,omitempty"`
 
-	// ClusterID is chosen once, when the cluster is founded.
+	// ClusterID is chosen when the cluster is founded. Only a forced recovery or a restore changes it.
 	// +kubebuilder:validation:Pattern=`^[0-9a-f]{16}$`
 	// +optional
 	ClusterID string `json:"clusterID,omitempty"`
@@ -46,6 +46,10 @@ type RaftClusterStatus struct {
 	// +listType=atomic
 	// +optional
 	Founders []Founder `json:"founders,omitempty"`
+	// Predecessors are the ids that it had before a forced recovery or a restore, the newest last.
+	// +listType=atomic
+	// +optional
+	Predecessors []string `json:"predecessors,omitempty"`
 
 	// Leader is the name of the leader's pod.
 	// +optional
@@ -70,6 +74,13 @@ type RaftClusterStatus struct {
 	// Restart is the one that the operator has under way.
 	// +optional
 	Restart *Restart `json:"restart,omitempty"`
+	// Request is the last one that the operator took up.
+	// +optional
+	Request *RequestStatus `json:"request,omitempty"`
+	// PastRequests are the ids of up to 100 before it, which are never carried out again.
+	// +listType=atomic
+	// +optional
+	PastRequests []string `json:"pastRequests,omitempty"`
 
 	// Conditions are Ready, Available, Reconciling and Stalled.
 	// +listType=map

@@ -125,6 +125,11 @@ func (w *world) blankFounder(s *slot) bool {
 }
 
 func (w *world) newMember(id membership.ID, name string) membership.Member {
-	address := fmt.Sprintf("%s.%s-peers.%s.svc:%d", name, w.cluster.Name, w.cluster.Namespace, v1alpha1.PeerPort)
+	return NewMember(w.cluster, id, name)
+}
+
+// NewMember gives the member that the node with this id, in the pod of this name, joins as.
+func NewMember(cluster *v1alpha1.RaftCluster, id membership.ID, name string) membership.Member {
+	address := fmt.Sprintf("%s.%s-peers.%s.svc:%d", name, cluster.Name, cluster.Namespace, v1alpha1.PeerPort)
 	return membership.Member{ID: id, Name: name, Address: address}
 }

@@ -67,6 +67,14 @@ spec:
             description: RaftClusterSpec is the cluster that is wanted. An empty one
               gives three voters.
             properties:
+              bootstrap:
+                description: |-
+                  Bootstrap is Empty, the default, or AwaitRestore: found no cluster, and so serve no client, until a backup is
+                  restored. It has no effect once there is a cluster.
+                enum:
+                - Empty
+                - AwaitRestore
+                type: string
               catchUp:
                 default: {}
                 description: CatchUp says how a member catches up with the leader.
@@ -121,8 +129,9 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: Quota is the size of the data past which only reads
-                      and deletes are served.
+                    description: |-
+                      Quota is the size of the data past which only reads and deletes are served. The default follows
+                      from the memory limit and the volume.
                     maxLength: 32
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
@@ -333,6 +342,77 @@ spec:
                 x-kubernetes-validations:
                 - message: replicas must be from 0 to 64
                   rule: self >= 0 && self <= 64
+              request:
+                description: Request is work to be done once. To withdraw it, remove
+                  it.
+                properties:
+                  clusterID:
+                    description: ClusterID must be status.clusterID, or the request
+                      is refused. A Restore leaves it out while there is none.
+                    maxLength: 16
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                  id:
+                    description: ID tells one request from another. One that has been
+                      seen before is not carried out again.
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9][-A-Za-z0-9_.:]{0,62}$
+                    type: string
+                  kind:
+                    description: RequestKind is what a request asks for.
+                    enum:
+                    - Restart
+                    - Replace
+                    - TransferLeader
+                    - Recover
+                    - Restore
+                    type: string
+                  members:
+                    description: |-
+                      Members are pod names. Restart: those to restart, by default all. Replace: those that get a new volume.
+                      TransferLeader: the one to lead, by default the best. Recover: those that are lost. Restore: the one on
+                      which the backup is staged.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z][-a-z0-9]*-[0-9]{1,2}$
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: set
+                  successor:
+                    description: Successor is the id that the cluster has after a
+                      Recover or a Restore. For a Recover the operator can pick it.
+                    maxLength: 16
+                    pattern: ^[0-9a-f]{16}$
+                    type: string
+                required:
+                - id
+                - kind
+                type: object
+                x-kubernetes-validations:
+                - message: 'a request cannot be edited: give it a new id'
+                  rule: self.id != oldSelf.id || self == oldSelf
+                - message: 'request.clusterID is missing: copy it from status.clusterID'
+                  rule: has(self.clusterID) || self.kind == 'Restore'
+                - message: 'request.members is empty: name the pods to replace, or
+                    those that are lost'
+                  rule: '!(self.kind in [''Replace'', ''Recover'']) || has(self.members)
+                    && size(self.members) > 0'
+                - message: 'request.members names several pods: name the one that
+                    is to lead, or none'
+                  rule: self.kind != 'TransferLeader' || !has(self.members) || size(self.members)
+                    <= 1
+                - message: 'a Restore needs request.successor, and in request.members
+                    the one pod that holds the backup: use kubectl raft restore'
+                  rule: self.kind != 'Restore' || has(self.successor) && has(self.members)
+                    && size(self.members) == 1
+                - message: 'request.successor is only for Recover and Restore: remove
+                    it'
+                  rule: '!has(self.successor) || self.kind in [''Recover'', ''Restore'']'
+                - message: request.successor must be a new, random cluster id
+                  rule: '!has(self.successor) || !(self.successor in [''0000000000000000'',
+                    ''ffffffffffffffff'']) && (!has(self.clusterID) || self.successor
+                    != self.clusterID)'
               storage:
                 default: {}
                 description: Storage is each member's volume.
@@ -422,8 +502,17 @@ spec:
                   rule: '!has(self.replaceAfter) || duration(self.replaceAfter) >
                     duration(self.electionTimeout)'
               tls:
-                description: TLS adds to the certificate that clients see.
+                description: TLS says how clients and the cluster know each other.
                 properties:
+                  clientCASecret:
+                    description: |-
+                      ClientCASecret names a Secret in this namespace whose ca.crt holds further CAs. Any client certificate that
+                      they signed may read and write all data.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: tls.clientCASecret must be the name of a Secret
+                      rule: '!format.dns1123Subdomain().validate(self).hasValue()'
                   extraNames:
                     description: ExtraNames are further DNS names and IP addresses
                       by which clients reach the cluster.
@@ -437,6 +526,15 @@ spec:
                     - message: tls.extraNames must be IP addresses or lower-case DNS
                         names, without scheme or port, such as db.example.com
                       rule: self.all(n, isIP(n) || n.matches('^([*][.])?[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'))
+                  serverSecret:
+                    description: |-
+                      ServerSecret names a Secret in this namespace whose tls.crt and tls.key the client port shows, in place of
+                      the operator's. Its ca.crt, if it has one, is passed on in the Secret NAME-client.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: tls.serverSecret must be the name of a Secret
+                      rule: '!format.dns1123Subdomain().validate(self).hasValue()'
                 type: object
               voters:
                 description: |-
@@ -487,7 +585,8 @@ spec:
             description: RaftClusterStatus is what the operator last saw.
             properties:
               clusterID:
-                description: ClusterID is chosen once, when the cluster is founded.
+                description: ClusterID is chosen when the cluster is founded. Only
+                  a forced recovery or a restore changes it.
                 pattern: ^[0-9a-f]{16}$
                 type: string
               conditions:
@@ -635,6 +734,20 @@ spec:
                   speaks of, or -1 before the first.
                 format: int64
                 type: integer
+              pastRequests:
+                description: PastRequests are the ids of up to 100 before it, which
+                  are never carried out again.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              predecessors:
+                description: Predecessors are the ids that it had before a forced
+                  recovery or a restore, the newest last.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               readyReplicas:
                 description: ReadyReplicas counts the pods that are ready.
                 format: int32
@@ -643,6 +756,69 @@ spec:
                 description: Replicas counts the pods.
                 format: int32
                 type: integer
+              request:
+                description: Request is the last one that the operator took up.
+                properties:
+                  chosen:
+                    description: Chosen is the member that becomes the successor's
+                      first voter. It never changes.
+                    properties:
+                      id:
+                        pattern: ^[0-9a-f]{16}$
+                        type: string
+                      name:
+                        description: Name is that of its pod.
+                        type: string
+                    required:
+                    - id
+                    - name
+                    type: object
+                  id:
+                    type: string
+                  kind:
+                    description: RequestKind is what a request asks for.
+                    type: string
+                  message:
+                    description: Message says how it ended. While it runs, the conditions
+                      say what it waits for.
+                    type: string
+                  phase:
+                    description: Phase is Running, Succeeded, Refused or Cancelled.
+                    type: string
+                  predecessor:
+                    description: Predecessor is the cluster that a Recover or a Restore
+                      ends, if there is one.
+                    type: string
+                  subjects:
+                    description: Subjects are the members that it names, as they were
+                      when it was taken up.
+                    items:
+                      description: Subject is a member that a request names.
+                      properties:
+                        name:
+                          description: Name is that of its pod.
+                          type: string
+                        uid:
+                          description: UID is that of its pod, or for a Replace that
+                            of its claim.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  successor:
+                    description: Successor is the cluster that it begins.
+                    type: string
+                  writesMayBeLost:
+                    description: WritesMayBeLost says, once a Recover has chosen,
+                      whether acknowledged writes can be missing from the successor.
+                    type: boolean
+                required:
+                - id
+                - kind
+                - phase
+                type: object
               restart:
                 description: Restart is the one that the operator has under way.
                 properties:
