@@ -32,6 +32,7 @@ type fakeNode struct {
 
 	proposals, reads atomic.Int64
 	state            atomic.Pointer[membership.State]
+	diskFull         atomic.Bool
 	// gate, if set, comes before every proposal and read, and may hold or fail it.
 	gate atomic.Pointer[func(context.Context) error]
 }
@@ -77,7 +78,7 @@ func (n *fakeNode) Read(ctx context.Context) error {
 func (n *fakeNode) Status() membership.Status {
 	return membership.Status{
 		ID: 7, Cluster: 9, Leader: 7, State: *n.state.Load(), Ballot: membership.Ballot{Round: 3, Owner: 7},
-		Commit: 21, Applied: 20,
+		Commit: 21, Applied: 20, Problem: map[bool]string{true: "the disk is full"}[n.diskFull.Load()],
 	}
 }
 

@@ -65,7 +65,7 @@ func (s maintenanceService) Alarm(ctx context.Context, request *pb.AlarmRequest)
 }
 
 func (s maintenanceService) alarms(store summary) []*pb.AlarmMember {
-	if !store.refusing {
+	if !store.refusing && !s.diskFull() {
 		return nil
 	}
 	return []*pb.AlarmMember{{MemberID: uint64(s.node.Status().ID), Alarm: pb.AlarmType_NOSPACE}}

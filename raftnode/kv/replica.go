@@ -72,6 +72,9 @@ func (r *replica) awaitRead(ctx context.Context, serializable bool) error {
 	return nil
 }
 
+// diskFull reports whether the little room that is left must be kept for deletes and compaction.
+func (r *replica) diskFull() bool { return r.node.Status().Problem != "" }
+
 // clientError translates an error of the node. Those of unknown outcome come first, in case one wraps another.
 func clientError(err error) error {
 	switch {

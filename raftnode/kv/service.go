@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -103,6 +104,9 @@ func (s kvService) Put(ctx context.Context, request *pb.PutRequest) (*pb.PutResp
 	if err := checkSize(request); err != nil {
 		return nil, err
 	}
+	if s.diskFull() {
+		return nil, rpctypes.ErrGRPCNoSpace
+	}
 	response, err := propose[*pb.PutResponse](ctx, s.replica, encodePut(request))
 	if err != nil {
 		return nil, err
@@ -153,11 +157,21 @@ func (r *replica) writeTxn(ctx context.Context, request *pb.TxnRequest) (txnResu
 	if err := checkSize(request); err != nil {
 		return txnResult{}, err
 	}
+	if r.diskFull() && mayPut(request) {
+		return txnResult{}, rpctypes.ErrGRPCNoSpace
+	}
 	command, err := encodeTxn(request)
 	if err != nil {
 		return txnResult{}, err
 	}
 	return propose[txnResult](ctx, r, command)
+}
+
+func mayPut(request *pb.TxnRequest) bool {
+	puts := func(op *pb.RequestOp) bool {
+		return op.GetRequestPut() != nil || op.GetRequestTxn() != nil && mayPut(op.GetRequestTxn())
+	}
+	return slices.ContainsFunc(request.Success, puts) || slices.ContainsFunc(request.Failure, puts)
 }
 
 func (s kvService) Compact(ctx context.Context, request *pb.CompactionRequest) (*pb.CompactionResponse, error) {

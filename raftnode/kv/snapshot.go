@@ -77,6 +77,10 @@ func load(snapshot io.Reader) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
+	if revision == s.compacted {
+		// After a recovery, no event has that revision.
+		s.revision = max(s.revision, revision)
+	}
 	if s.revision != revision {
 		return nil, fmt.Errorf("%w: its history ends at revision %d, not %d", errMalformed, s.revision, revision)
 	}

@@ -45,7 +45,10 @@ type Store struct {
 	crowded chan struct{}
 }
 
-var _ raftnode.StateMachine = (*Store)(nil)
+var _ interface {
+	raftnode.StateMachine
+	raftnode.Recoverer
+} = (*Store)(nil)
 
 // NewStore makes an empty store with the default Settings.
 func NewStore() *Store {
@@ -142,6 +145,17 @@ func (s *state) applyCompact(body []byte) (any, error) {
 	}
 	s.compact(revision)
 	return &pb.CompactionResponse{Header: &pb.ResponseHeader{Revision: s.revision}}, nil
+}
+
+// Recovered raises the revision above any that clients have seen, and compacts the earlier ones, so that a client
+// which remembers lost writes has to read everything again.
+func (s *Store) Recovered(index uint64) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.shared, s.refusing = nil, false
+	s.state.revision = max(s.state.revision, int64(index))
+	s.state.compact(s.state.revision)
+	return nil
 }
 
 // Snapshot captures the store in constant time.

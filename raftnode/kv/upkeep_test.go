@@ -127,3 +127,34 @@ func TestRunRefusesNegativeSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestFullDiskRefusesOnlyGrowth(t *testing.T) {
+	node, client := stocked(t)
+	ctx := t.Context()
+	node.diskFull.Store(true)
+	for _, op := range []etcd.Op{etcd.OpPut("x", ""), txnOf(txnOf(etcd.OpPut("x", "")))} {
+		if _, err := client.Do(ctx, op); !errors.Is(err, rpctypes.ErrNoSpace) {
+			t.Fatalf("got %v from a full disk", err)
+		}
+	}
+	equal(t, "alarms", must(client.AlarmList(ctx))(t).Alarms, []*pb.AlarmMember{{MemberID: 7, Alarm: pb.AlarmType_NOSPACE}})
+	must(client.Compact(ctx, must(client.Delete(ctx, "a"))(t).Header.Revision))(t)
+	equal(t, "keys", described(must(client.Do(ctx, getAll()))(t)), "[b=1 d=2] of 2")
+	node.diskFull.Store(false)
+	equal(t, "alarms", len(must(client.AlarmList(ctx))(t).Alarms), 0)
+	must(client.Put(ctx, "x", ""))(t)
+}
+
+func TestRecoveryRaisesTheRevision(t *testing.T) {
+	for index, want := range map[uint64]int64{2: 6, 1 << 50: 1 << 50} {
+		node, client := stocked(t)
+		ok(t, node.store.Recovered(index))
+		checkSound(t, node.store)
+		if _, err := client.Get(t.Context(), "a", etcd.WithRev(want-1)); !errors.Is(err, rpctypes.ErrCompacted) {
+			t.Errorf("got %v for an earlier revision", err)
+		}
+		equal(t, "keys", described(must(client.Do(t.Context(), getAll()))(t)), "[a=3 b=1 d=2] of 3")
+		equal(t, "next revision", node.put(t, "a", 0), want+1)
+		checkSound(t, node.store)
+	}
+}
