@@ -1,0 +1,3 @@
+package sim
+
+func newKeeper(w *world) keeper { return newReckless(w) }
