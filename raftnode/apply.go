@@ -89,7 +89,7 @@ func (n *Node) carryOut(job applyJob, own []appliedProposal) ([]appliedProposal,
 			continue
 		}
 		local := entry.Origin.Boot == job.boot
-		value, err := n.machines.apply(entry.Index, entry.Data, local)
+		value, err := n.machines.apply(entry.Position, entry.Data, local)
 		if err != nil {
 			return nil, fmt.Errorf("applying entry %d: %w", entry.Index, err)
 		}
@@ -119,10 +119,16 @@ func (n *Node) save(snapshot core.Snapshot, captured *capture, err error) {
 	case n.working.Err() != nil:
 	case err != nil:
 		n.logger.Warn("Saving a snapshot failed", "index", snapshot.Index, "error", err)
-		if errors.Is(err, store.ErrFull) {
+		full := errors.Is(err, store.ErrFull)
+		if full {
 			n.dropCopy()
 		}
-		n.tell((*core.Core).SnapshotFailed)
+		n.tell(func(c *core.Core) {
+			c.SnapshotFailed()
+			if full {
+				n.room.unsaved = snapshot.Index
+			}
+		})
 	default:
 		n.logger.Info("Saved a snapshot", "index", snapshot.Index, "bytes", bytes)
 		n.tell(func(c *core.Core) { c.SnapshotSaved(bytes) })

@@ -3,6 +3,8 @@ package raftnode
 import (
 	"context"
 	"io"
+
+	"quorate.dev/quorate/raftnode/membership"
 )
 
 // StateMachine is the replicated part of a program. The node calls these methods one at a time, so the
@@ -24,6 +26,8 @@ type StateMachine interface {
 type Command struct {
 	// Index is its place in the log. Indexes rise, with gaps, and never repeat, even after a recovery or restore.
 	Index uint64
+	// Ballot is that of the leader that appended it. Ballots start again after a restore.
+	Ballot membership.Ballot
 	// Data must not be changed. Copy what you keep: it shares its memory with other commands.
 	Data []byte
 	// Local is true on the member that proposed it. Elsewhere the result is dropped, and need not be built.
@@ -49,6 +53,13 @@ type Durable interface {
 	// snapshots; no command up to it is applied again. A machine that does not store it empties its state, and
 	// gives zero.
 	Open(dir string) (applied uint64, err error)
+}
+
+// Checker is a StateMachine that can tell beforehand whether Apply would fail on a command. Such a command is then
+// refused with ErrBadCommand, by its proposer and by the leader, and so stops no member.
+type Checker interface {
+	// Check looks at the bytes alone, never at the state. It is called concurrently, also with Apply.
+	Check(data []byte) error
 }
 
 // Recoverer is a StateMachine that must know when its cluster was recovered by force or restored from a backup,

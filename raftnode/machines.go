@@ -2,13 +2,13 @@ package raftnode
 
 import (
 	"bufio"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"sync"
+
+	"quorate.dev/quorate/raftnode/membership"
 )
 
 const maxMachineName = 255
@@ -80,38 +80,24 @@ func (all *machines) inUse() (offset uint64, names []string) {
 	return all.offset, names
 }
 
-// encodeCommand gives an entry's data: the length of the machine's name in one byte, the name, the command.
-func encodeCommand(name string, data []byte) []byte {
-	command := make([]byte, 0, 1+len(name)+len(data))
-	return append(append(append(command, byte(len(name))), name...), data...)
-}
-
-// recoveryCommand marks the node's own command, which has no machine's name: go on from this index.
-const recoveryCommand = 1
-
-func encodeRecovery(floor uint64) []byte {
-	return encodeCommand("", binary.BigEndian.AppendUint64([]byte{recoveryCommand}, floor))
-}
-
-func (all *machines) apply(entry uint64, command []byte, local bool) (any, error) {
+func (all *machines) apply(at membership.Position, command []byte, local bool) (any, error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if len(command) == 0 || len(command) <= int(command[0]) {
-		return nil, errors.New("the command names no state machine")
-	}
-	name, data := command[1:1+int(command[0])], command[1+int(command[0]):]
+	name, data, err := decodeCommand(command)
 	m := all.byName[string(name)]
-	switch index := entry + all.offset; {
-	case len(name) == 0 && len(data) == 9 && data[0] == recoveryCommand:
-		all.offset = max(index, min(binary.BigEndian.Uint64(data[1:]), maxIndex)) - entry
-		return nil, all.recovered(entry + all.offset)
+	switch index := at.Index + all.offset; {
+	case err != nil:
+		// No version can read it, so all members pass over it alike.
+		return refusal(err.Error()), nil
+	case len(name) == 0:
+		return all.applyOwn(at.Index, data[0], data[1:])
 	case m == nil:
 		return all.named(string(name))
 	case index <= m.last:
 		return nil, nil
 	default:
 		m.last = index
-		return m.Apply(Command{Index: index, Data: data, Local: local})
+		return m.Apply(Command{Index: index, Ballot: at.Ballot, Data: data, Local: local})
 	}
 }
 

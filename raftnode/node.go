@@ -52,6 +52,9 @@ type Node struct {
 	// refounding admits one recovery or restore at a time.
 	refounding sync.Mutex
 	published  atomic.Pointer[publication]
+	leadership atomic.Pointer[leadership]
+	// readers and callers count towards MaxWaiting.
+	readers, callers atomic.Int32
 
 	// mu guards the core and everything below. Whoever has news for the core tells it directly, by step.
 	mu sync.Mutex
@@ -71,7 +74,7 @@ type Node struct {
 	staged    *store.Received
 	// caughtUpWith is the cluster whose leader the state machines have been level with since the start.
 	caughtUpWith membership.ClusterID
-	diskProblem  string
+	room         room
 }
 
 // Start opens the data directory and joins the node's cluster, if it has one. It does not wait for a leader.
@@ -93,6 +96,7 @@ func Start(config Config) (*Node, error) {
 		applies:   make(chan applyJob, 1),
 		proposals: map[uint64]chan<- result{},
 		unusable:  ErrNotMember,
+		room:      room{short: map[membership.ID]bool{}},
 	}
 	n.streams.receiving = make(chan struct{}, 1)
 	n.metrics = newMetrics(n)
@@ -127,12 +131,13 @@ func (n *Node) open() error {
 		n.publish(membership.Status{ID: identity.ID, Cluster: identity.Cluster, State: state, Problem: err.Error()})
 		return n.servePeers(identity.ID)
 	}
+	n.room.reserveSpent = n.holdReserve()
 	n.publish(started.Status())
 	if err := n.servePeers(identity.ID); err != nil {
 		return err
 	}
 	n.core, n.born, n.timer = started, time.Now(), time.NewTimer(0)
-	for _, worker := range []func(){n.drive, n.write, n.apply, n.catchUp} {
+	for _, worker := range []func(){n.drive, n.write, n.apply, n.catchUp, n.watchRoom} {
 		n.workers.Go(worker)
 	}
 	return nil
@@ -219,6 +224,12 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	<-n.done
 	return n.Err()
 }
+
+// Machine gives the state machine of that name in Config.Machines, or nil.
+func (n *Node) Machine(name string) StateMachine { return n.config.Machines[name] }
+
+// Logger gives Config.Logger, with this member's name.
+func (n *Node) Logger() *slog.Logger { return n.logger }
 
 // Done is closed once the node has stopped, by Shutdown or by an error.
 func (n *Node) Done() <-chan struct{} { return n.done }

@@ -6,6 +6,10 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"quorate.dev/quorate/raftnode/membership"
+
+	"quorate.dev/quorate/raftnode/membership"
 )
 
 // blob holds its last command, and reads only as much of a snapshot as it is told to.
@@ -38,7 +42,7 @@ func saved(t rapid.TB, commands map[string][]byte) []byte {
 	}
 	all := newMachines(named, 2)
 	for name, data := range commands {
-		if _, err := all.apply(7, encodeCommand(name, data), false); err != nil {
+		if _, err := all.apply(membership.Position{Index: 7}, encodeCommand(name, data), false); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -92,7 +96,7 @@ func FuzzCommandsAndSnapshots(f *testing.F) {
 		if len(restored.data) > len(input) {
 			t.Errorf("%d bytes came from %d", len(restored.data), len(input))
 		}
-		_, err := newMachines(map[string]StateMachine{"a": applied}, 0).apply(1, input, false)
+		_, err := newMachines(map[string]StateMachine{"a": applied}, 0).apply(membership.Position{Index: 1}, input, false)
 		if err == nil && input[0] != 0 && !bytes.Equal(encodeCommand("a", applied.data), input) {
 			t.Errorf("%q was applied as %q", input, applied.data)
 		}

@@ -68,6 +68,7 @@ func (n *Node) publish(status membership.Status) {
 		n.published.Store(&publication{status, before.superseded})
 		return
 	}
+	n.trackLeadership(&status)
 	n.published.Store(&publication{status, make(chan struct{})})
 	close(before.superseded)
 	n.report(&before.status, &status)
@@ -103,7 +104,7 @@ func (n *Node) report(before, now *membership.Status) {
 		n.metrics.transitions.WithLabelValues(string(kind), string(now.Outcome)).Observe(now.TransitionTook.Seconds())
 	}
 	if now.Problem != before.Problem && now.Problem != "" && n.core != nil {
-		n.logger.Warn("The disk takes no writes", "error", now.Problem)
+		n.logger.Warn("Disk space is short", "problem", now.Problem)
 	}
 	if now.Ready && !before.Ready {
 		n.logger.Info("Ready", "applied", now.Applied)
