@@ -31,9 +31,7 @@ type Recovery struct {
 //
 // A log can grow until its member is fenced, so plan once to ask a person, and again after fencing to act.
 func PlanRecovery(survivors []Status) (Recovery, error) {
-	survivors = slices.DeleteFunc(slices.Clone(survivors), func(s Status) bool {
-		return s.State == Corrupt || s.State == Unusable || s.Cluster == 0 || s.Last.Index == 0
-	})
+	survivors = slices.DeleteFunc(slices.Clone(survivors), func(s Status) bool { return !s.HasLog() })
 	if len(survivors) == 0 {
 		return Recovery{}, ErrNoSurvivor
 	}
@@ -57,6 +55,11 @@ func PlanRecovery(survivors []Status) (Recovery, error) {
 		Lost:          slices.DeleteFunc(configuration.AllMembers(), func(m Member) bool { return survives[m.ID] }),
 		MayLoseWrites: !configuration.ReadQuorum(func(id ID) bool { return survives[id] }),
 	}, nil
+}
+
+// HasLog reports whether the node holds a log that a recovery could go on from.
+func (s *Status) HasLog() bool {
+	return s.State != Corrupt && s.State != Unusable && s.Cluster != 0 && s.Last.Index != 0
 }
 
 // standing ranks equal logs: a voter's, a learner's, then that of a node that is out.
