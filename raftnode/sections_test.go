@@ -8,8 +8,6 @@ import (
 	"pgregory.net/rapid"
 
 	"quorate.dev/quorate/raftnode/membership"
-
-	"quorate.dev/quorate/raftnode/membership"
 )
 
 // blob holds its last command, and reads only as much of a snapshot as it is told to.
@@ -96,8 +94,8 @@ func FuzzCommandsAndSnapshots(f *testing.F) {
 		if len(restored.data) > len(input) {
 			t.Errorf("%d bytes came from %d", len(restored.data), len(input))
 		}
-		_, err := newMachines(map[string]StateMachine{"a": applied}, 0).apply(membership.Position{Index: 1}, input, false)
-		if err == nil && input[0] != 0 && !bytes.Equal(encodeCommand("a", applied.data), input) {
+		result, err := newMachines(map[string]StateMachine{"a": applied}, 0).apply(membership.Position{Index: 1}, input, false)
+		if _, refused := result.(refusal); err == nil && !refused && input[0] != 0 && !bytes.Equal(encodeCommand("a", applied.data), input) {
 			t.Errorf("%q was applied as %q", input, applied.data)
 		}
 	})
