@@ -31,7 +31,7 @@ type BackupInfo struct {
 // Backup writes a checksummed copy of every state machine, with all that was written before the call. It works on
 // any member, while commands go on.
 func (n *Node) Backup(ctx context.Context, w io.Writer) error {
-	if err := n.Read(ctx); err != nil {
+	if err := n.read(ctx); err != nil {
 		return err
 	}
 	captured, err := n.machines.capture(true)

@@ -21,6 +21,10 @@ func (n *Node) CallLeader(ctx context.Context, machine string, request []byte) (
 	if len(request) > MaxCommand {
 		return nil, ErrTooLarge
 	}
+	defer n.callers.Add(-1)
+	if n.callers.Add(1) > MaxWaiting {
+		return nil, ErrBusy
+	}
 	for {
 		status, err := n.await(ctx, func(s *membership.Status) bool { return s.Leader != 0 || !isMember(s.State) })
 		if err != nil {

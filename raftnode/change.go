@@ -69,7 +69,7 @@ func (n *Node) Transfer(ctx context.Context, to membership.ID) error {
 func (n *Node) Observe(ctx context.Context) (membership.Status, error) {
 	before := n.Status()
 	if before.State == membership.Leader {
-		if err := n.Read(ctx); err != nil {
+		if err := n.read(ctx); err != nil {
 			return membership.Status{}, err
 		}
 	}

@@ -68,6 +68,7 @@ func (n *Node) flush() {
 		n.writes <- output.Write
 	}
 	status := n.core.Status()
+	status.Problem = n.room.tell(output.Messages, &status)
 	n.send(output.Messages, &status)
 	for _, failure := range output.Failures {
 		n.finishProposal(failure.Sequence, result{err: failure.Err})
@@ -81,7 +82,7 @@ func (n *Node) flush() {
 	if n.stagedFor() == status.Configuration.Cluster {
 		n.staged = nil
 	}
-	status.Problem, status.Staged = n.diskProblem, n.stagedFor()
+	status.Staged = n.stagedFor()
 	n.publish(status)
 	if output.Change != nil {
 		// After publishing, so that the caller sees the configuration that it asked for.
@@ -128,9 +129,7 @@ func (n *Node) write() {
 		}
 		err := n.store.Write(write)
 		for ; errors.Is(err, store.ErrFull); err = n.store.Write(write) {
-			n.dropCopy()
-			n.tell(func(*core.Core) { n.diskProblem = err.Error() })
-			if !sleep(n.working, n.config.ElectionTimeout/4) {
+			if !n.makeRoom(err) && !sleep(n.working, n.config.ElectionTimeout/4) {
 				return
 			}
 		}
@@ -140,15 +139,8 @@ func (n *Node) write() {
 		}
 		n.tell(func(c *core.Core) {
 			c.Synced()
-			n.diskProblem = ""
+			n.room.stalled = ""
 			n.synced.notify()
 		})
-	}
-}
-
-// dropCopy gives the room of the data from before a recovery to the data that is live.
-func (n *Node) dropCopy() {
-	if err := n.store.DropCopy(); err != nil {
-		n.logger.Warn("Cannot remove the copy of the data from before the recovery", "error", err)
 	}
 }

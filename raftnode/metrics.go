@@ -60,7 +60,7 @@ var statusGauges = []struct {
 	{"raft_has_leader", "1 if this member knows a leader.", func(s *membership.Status) float64 { return one(s.Leader != 0) }},
 	{"raft_is_leader", "1 if this member leads.", func(s *membership.Status) float64 { return one(s.State == membership.Leader) }},
 	{"raft_is_voter", "1 if this member votes.", func(s *membership.Status) float64 { return one(s.Configuration.IsVoter(s.ID)) }},
-	{"raft_disk_problem", "1 if the disk is full, corrupt or unusable.", func(s *membership.Status) float64 { return one(s.Problem != "") }},
+	{"raft_disk_problem", "1 if the disk is corrupt or unusable, or if room is short.", func(s *membership.Status) float64 { return one(s.Problem != "") }},
 	{"raft_commit_index", "The last entry known to be committed.", func(s *membership.Status) float64 { return float64(s.Commit) }},
 	{"raft_applied_index", "The last entry applied.", func(s *membership.Status) float64 { return float64(s.Applied) }},
 	{"raft_snapshot_index", "The last entry in the snapshot.", func(s *membership.Status) float64 { return float64(s.Snapshot) }},

@@ -79,8 +79,17 @@ type peerHandler struct {
 }
 
 func (h peerHandler) Receive(messages []core.Message) {
+	for i := range messages {
+		if m := &messages[i]; m.Kind == core.MsgForward {
+			for j := range m.Entries {
+				m.Entries[j].Data = h.node.machines.screen(m.Entries[j].Data)
+			}
+		}
+	}
 	h.node.tell(func(c *core.Core) {
+		status := &h.node.published.Load().status
 		for i := range messages {
+			h.node.room.hear(&messages[i], status)
 			c.Receive(messages[i])
 		}
 	})

@@ -27,6 +27,15 @@ type reads struct {
 // Read waits until this member's state machines hold every command that any member had finished when it was
 // called. Reading them afterwards is linearizable. It works on any member, and is held through an election.
 func (n *Node) Read(ctx context.Context) error {
+	defer n.readers.Add(-1)
+	if n.readers.Add(1) > MaxWaiting {
+		return ErrBusy
+	}
+	return n.read(ctx)
+}
+
+// read is Read for the node's own needs, which no crowd of clients may shut out.
+func (n *Node) read(ctx context.Context) error {
 	n.mu.Lock()
 	if n.core == nil {
 		defer n.mu.Unlock()
@@ -96,7 +105,7 @@ func (n *Node) catchUp() {
 		if err != nil || n.working.Err() != nil {
 			return
 		}
-		if n.Read(n.working) == nil {
+		if n.read(n.working) == nil {
 			done = status.Cluster
 			n.tell(func(*core.Core) { n.caughtUpWith = done })
 		}

@@ -16,6 +16,7 @@ const (
 	snapshotName  = "quorate.snapshot"
 	corruptName   = "quorate.corrupt"
 	partialPrefix = "quorate.partial-"
+	reserveName   = "quorate.reserve"
 	appName       = "app"
 	copyName      = "quorate.before-recovery"
 
@@ -107,7 +108,7 @@ func (d *directory) list() (contents, error) {
 	}
 	for _, entry := range entries {
 		switch name, regular := entry.Name(), entry.Type().IsRegular(); {
-		case name == "lost+found", name == copyName && entry.IsDir():
+		case name == "lost+found", name == copyName && entry.IsDir(), name == reserveName && regular:
 		case name == logName && regular:
 			found.log = true
 		case name == snapshotName && regular:

@@ -149,3 +149,27 @@ func TestF11SnapshotsAndOpenOnAFullDisk(t *testing.T) {
 	appendEntries(t, s, commands(6, 6, 2, 1))
 	wantLog(t, reopen(t, s), commands(6, 6, 2, 1))
 }
+
+func TestF11TheReserveGoesToTheLogAndComesBackWithRoomToSpare(t *testing.T) {
+	mount := smallDisk(t)
+	if mount == "" {
+		return
+	}
+	const reserve = 1 << 20
+	s := open(t, filepath.Join(mount, "data"))
+	must(t, s.HoldReserve(reserve))
+	free := fill(t, mount)
+	s = reopen(t, s)
+	must(t, s.HoldReserve(reserve))
+
+	w := &core.Write{Entries: commands(1, 10, 1, 10_000)}
+	wantFull(t, s.Write(w))
+	if !s.ReleaseReserve() || s.ReleaseReserve() {
+		t.Fatal("the reserve was not released exactly once")
+	}
+	must(t, s.Write(w))
+	free(reserve / 2)
+	wantFull(t, s.HoldReserve(reserve))
+	free(reserve)
+	must(t, s.HoldReserve(reserve))
+}

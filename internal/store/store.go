@@ -31,6 +31,8 @@ type Store struct {
 	current    atomic.Pointer[storedSnapshot]
 	staged     []*Received
 	arriving   int
+
+	reserveMu sync.Mutex
 }
 
 var _ core.Disk = (*Store)(nil)

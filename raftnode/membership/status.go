@@ -70,7 +70,8 @@ type Status struct {
 	Cluster ClusterID `json:"cluster"`
 	Name    string    `json:"name"`
 	State   State     `json:"state"`
-	// Problem says why it is Corrupt or Unusable, or why its disk takes no writes.
+	// Problem says why it is Corrupt or Unusable, or that its disk, or too many of the others', is full or
+	// nearly so. A program should then take only writes that shrink its state.
 	Problem string `json:"problem,omitempty"`
 	// Ready: it is a member and has caught up since it started. Elections do not undo that.
 	Ready bool `json:"ready"`

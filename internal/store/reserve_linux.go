@@ -1,0 +1,19 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"syscall"
+)
+
+func allocate(file *os.File, bytes int64) error {
+	for {
+		switch err := syscall.Fallocate(int(file.Fd()), 0, 0, bytes); {
+		case errors.Is(err, syscall.EINTR):
+		case errors.Is(err, errors.ErrUnsupported):
+			return writeZeros(file, bytes)
+		default:
+			return err
+		}
+	}
+}

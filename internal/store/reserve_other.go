@@ -1,0 +1,7 @@
+//go:build !linux
+
+package store
+
+import "os"
+
+func allocate(file *os.File, bytes int64) error { return writeZeros(file, bytes) }

@@ -1,0 +1,148 @@
+package raftnode
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"quorate.dev/quorate/internal/core"
+	"quorate.dev/quorate/internal/store"
+	"quorate.dev/quorate/raftnode/membership"
+)
+
+// reserveBytes are set aside for the elections and deletes that must go on once the disk is full.
+const reserveBytes = 16 << 20
+
+// room is what a member knows of its own disk and the others'. It becomes Status.Problem, by which a program
+// stops growing while there is still room to shrink. Node.mu guards it.
+//
+// Members tell each other in the Refused bit of heartbeats and their replies, which the core leaves unused.
+// Otherwise a member with room would go on taking writes that fill the rest.
+type room struct {
+	// stalled is why the Write in flight does not fit.
+	stalled string
+	// reserveSpent: the reserve was given to the log, or never fitted.
+	reserveSpent bool
+	// unsaved is the index of the last snapshot that did not fit.
+	unsaved uint64
+
+	// short has the followers whose last reply said that they are nearly full.
+	short map[membership.ID]bool
+	// clusterShort is what the leader last said, or says: that the cluster cannot grow.
+	clusterShort bool
+}
+
+func (r *room) ownProblem(status *membership.Status) string {
+	switch {
+	case r.stalled != "":
+		return r.stalled
+	case r.reserveSpent:
+		return "the disk is nearly full: its reserve is in use"
+	case r.unsaved > status.Snapshot:
+		return "the disk is nearly full: a snapshot does not fit"
+	}
+	return ""
+}
+
+// tell marks the heartbeats and replies that are about to leave, and gives Status.Problem.
+func (r *room) tell(messages []core.Message, status *membership.Status) string {
+	own := r.ownProblem(status)
+	if status.State == membership.Leader {
+		roomy := func(id membership.ID) bool {
+			return !r.short[id] && status.ProgressOf(id).Answering && (id != status.ID || own == "")
+		}
+		r.clusterShort = (own != "" || len(r.short) > 0) &&
+			(!status.Configuration.WriteQuorum(roomy) || own != "" && r.successor(status) == 0)
+	}
+	for i := range messages {
+		if m := &messages[i]; m.Kind == core.MsgHeartbeat {
+			m.Refused = r.clusterShort
+		} else if m.Kind == core.MsgHeartbeatReply {
+			m.Refused = own != ""
+		}
+	}
+	if own == "" && r.clusterShort {
+		return "the disks of other members are nearly full"
+	}
+	return own
+}
+
+func (r *room) hear(m *core.Message, status *membership.Status) {
+	switch {
+	case m.Kind == core.MsgHeartbeat && !m.Ballot.Less(status.Ballot):
+		r.clusterShort = m.Refused
+	case m.Kind != core.MsgHeartbeatReply:
+	case m.Refused && status.Configuration.Has(m.From):
+		r.short[m.From] = true
+	default:
+		delete(r.short, m.From)
+	}
+}
+
+// successor gives a voter with room that could lead instead, or zero.
+func (r *room) successor(status *membership.Status) membership.ID {
+	for _, p := range status.Progress {
+		member, _ := status.Configuration.Member(p.ID)
+		if p.ID != status.ID && !r.short[p.ID] && p.CaughtUp && !p.Draining && !member.NeverLead && status.Configuration.IsVoter(p.ID) {
+			return p.ID
+		}
+	}
+	return 0
+}
+
+// makeRoom is for a Write that did not fit. It reports whether to try again at once.
+func (n *Node) makeRoom(cause error) bool {
+	n.dropCopy()
+	released := false
+	n.tell(func(*core.Core) {
+		if released = n.store.ReleaseReserve(); released {
+			n.room.reserveSpent = true
+		} else {
+			n.room.stalled = cause.Error()
+		}
+	})
+	return released
+}
+
+// dropCopy gives the room of the data from before a recovery to the data that is live.
+func (n *Node) dropCopy() {
+	if err := n.store.DropCopy(); err != nil {
+		n.logger.Warn("Cannot remove the copy of the data from before the recovery", "error", err)
+	}
+}
+
+// holdReserve reports whether the disk is too full for that. Other failures cost only the reserve.
+func (n *Node) holdReserve() (full bool) {
+	err := n.store.HoldReserve(reserveBytes)
+	if full = errors.Is(err, store.ErrFull); err != nil && !full {
+		n.logger.Warn("Cannot set room aside for a full disk", "error", err)
+	}
+	return full
+}
+
+// watchRoom gets a member out of a full disk: it hands leadership over, and finds out when there is room again.
+func (n *Node) watchRoom() {
+	for nudged := time.Now(); sleep(n.working, n.config.ElectionTimeout/4); {
+		unsaved := false
+		n.tell(func(c *core.Core) {
+			r, status := &n.room, n.Status()
+			maps.DeleteFunc(r.short, func(id membership.ID, _ bool) bool { return !status.Configuration.Has(id) })
+			// Under the lock, so that the flag and the file agree. Allocating writes no data.
+			r.reserveSpent = r.reserveSpent && (r.stalled != "" || n.holdReserve())
+			if to := r.successor(&status); to != 0 && r.ownProblem(&status) != "" && !r.clusterShort {
+				_ = c.Transfer(to) // The next turn tries again.
+			}
+			unsaved = r.unsaved > status.Snapshot
+		})
+		if unsaved && time.Since(nudged) > 5*n.config.ElectionTimeout {
+			// The core tries a snapshot again only with a new entry, and the program may be refusing them all.
+			ctx, cancel := context.WithTimeout(n.working, n.config.ElectionTimeout)
+			if idle, err := n.submitCommand(encodeCommand("", []byte{idleCommand}), false); err == nil {
+				_, _ = idle.Wait(ctx)
+			}
+			cancel()
+			nudged = time.Now()
+		}
+	}
+}
