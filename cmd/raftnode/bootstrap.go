@@ -45,14 +45,14 @@ func bootstrap(ctx context.Context, s *session, addresses []string, rule *ruleFl
 		}
 	}
 	s.endpoints = addresses
-	return s.withLeader(ctx, func(leader remote) error {
-		if _, err := leader.Observe(ctx, leader.target()); err != nil {
-			return err
-		}
+	leader, err := s.confirmedLeader(ctx)
+	if err == nil {
 		s.printf("Cluster %s is founded; %s leads.\n", cluster, leader.address)
-		return nil
-	})
+	}
+	return err
 }
+
+func newClusterID() membership.ClusterID { return membership.ClusterID(rand.Uint64() | 1) }
 
 // founding gives a new cluster only if every node is blank. Otherwise it gives the one that they began, with its
 // first configuration unless a leader has taken over from there.
@@ -71,7 +71,7 @@ func founding(founders []remote, rule *ruleFlags) (membership.ClusterID, *member
 		}
 		return status.Cluster, &status.Configuration, nil
 	}
-	cluster := membership.ClusterID(rand.Uint64() | 1)
+	cluster := newClusterID()
 	var members []membership.Member
 	for _, founder := range founders {
 		members = append(members, founder.member())

@@ -61,20 +61,24 @@ func newVotersCommand() *cobra.Command {
 		Long:  "Make exactly these members vote, in one transition; the others become learners. The rule is a majority\nunless flags choose another. " + memberHelp,
 		Args:  cobra.MinimumNArgs(1),
 	}, func(ctx context.Context, s *session, names []string) error {
-		return s.change(ctx, func(next *membership.Configuration) error {
-			voters, err := findEach(next.Members, names)
-			if err != nil {
-				return err
-			}
-			configured, err := rule.configure(next.Members, voters)
-			if err == nil {
-				*next = *configured
-			}
-			return err
-		})
+		return setVoters(ctx, s, names, &rule)
 	})
 	rule.define(command)
 	return command
+}
+
+func setVoters(ctx context.Context, s *session, names []string, rule *ruleFlags) error {
+	return s.change(ctx, func(next *membership.Configuration) error {
+		voters, err := findEach(next.Members, names)
+		if err != nil {
+			return err
+		}
+		configured, err := rule.configure(next.Members, voters)
+		if err == nil {
+			*next = *configured
+		}
+		return err
+	})
 }
 
 func newRemoveCommand() *cobra.Command {

@@ -24,6 +24,7 @@ func newCommand() *cobra.Command {
 		SilenceUsage: true,
 	}
 	root.AddCommand(newServeCommand(), newCertsCommand(), newBootstrapCommand(), newStatusCommand(),
-		newAddCommand(), newVotersCommand(), newRemoveCommand(), newTransferCommand())
+		newAddCommand(), newVotersCommand(), newRemoveCommand(), newTransferCommand(),
+		newBackupCommand(), newRestoreCommand(), newRecoverCommand())
 	return root
 }

@@ -1,13 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,8 +31,10 @@ const (
 type session struct {
 	out       io.Writer
 	endpoints []string
-	tls       *tls.Config
-	clients   map[string]*admin.Client
+	// timeout is the default of --timeout, if not a minute.
+	timeout time.Duration
+	tls     *tls.Config
+	clients map[string]*admin.Client
 }
 
 // remote is a node that has answered.
@@ -52,7 +58,7 @@ type adminFunc func(ctx context.Context, s *session, args []string) error
 func adminCommand(command *cobra.Command, s *session, run adminFunc) *cobra.Command {
 	tlsDir := command.Flags().String("tls-dir", "", "directory of certificates, with admin/ in it")
 	insecure := command.Flags().Bool("insecure", false, "use no TLS")
-	timeout := command.Flags().Duration("timeout", time.Minute, "how long to keep trying")
+	timeout := command.Flags().Duration("timeout", cmp.Or(s.timeout, time.Minute), "how long to keep trying")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if (*tlsDir != "") == *insecure {
 			return errors.New("give either --tls-dir or --insecure, and not both")
@@ -65,7 +71,10 @@ func adminCommand(command *cobra.Command, s *session, run adminFunc) *cobra.Comm
 			s.tls = identity.PeerClient()
 		}
 		s.out, s.clients = command.OutOrStdout(), map[string]*admin.Client{}
-		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
+		// An interrupted command still removes its temporary file, or lifts its fences.
+		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		ctx, cancel := context.WithTimeout(ctx, *timeout)
 		defer cancel()
 		err := run(ctx, s, args)
 		for _, client := range s.clients {
@@ -78,7 +87,10 @@ func adminCommand(command *cobra.Command, s *session, run adminFunc) *cobra.Comm
 
 // clusterCommand is an adminCommand that works on the cluster behind --endpoints.
 func clusterCommand(command *cobra.Command, run adminFunc) *cobra.Command {
-	s := &session{}
+	return new(session).clusterCommand(command, run)
+}
+
+func (s *session) clusterCommand(command *cobra.Command, run adminFunc) *cobra.Command {
 	command.Flags().StringSliceVarP(&s.endpoints, "endpoints", "e", []string{"127.0.0.1:2380"}, "peer addresses of any members")
 	return adminCommand(command, s, run)
 }

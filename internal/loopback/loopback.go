@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -31,14 +32,19 @@ type Cluster struct {
 	// TLSDir is as `raftnode certs` writes it.
 	TLSDir string
 
-	binary, dir, host string
-	flags             []string
+	// Host is the IP of members that are yet to be made. The client certificate is also good for ::1.
+	Host string
+
+	binary, dir string
+	flags       []string
 }
 
 // Member is one process, running or not, and its data directory.
 type Member struct {
 	Name, DataDir, LogFile         string
 	ClientAddr, PeerAddr, HTTPAddr string
+	// Flags follow the cluster's, from its next start on.
+	Flags []string
 
 	cluster *Cluster
 	process *exec.Cmd
@@ -46,19 +52,19 @@ type Member struct {
 
 // New makes a cluster with no members yet. Everything goes in dir, and each `raftnode serve` gets the flags.
 func New(binary, dir string, flags ...string) (*Cluster, error) {
-	c := &Cluster{TLSDir: filepath.Join(dir, "tls"), binary: binary, dir: dir, host: "127.0.0.1", flags: flags}
+	c := &Cluster{TLSDir: filepath.Join(dir, "tls"), binary: binary, dir: dir, Host: "127.0.0.1", flags: flags}
 	if runtime.GOOS == "linux" {
 		// Linux answers on all of 127/8, so clusters can run side by side on the same ports.
-		c.host = net.IPv4(127, 1+rand.N[byte](254), rand.N[byte](255), 1+rand.N[byte](254)).String()
+		c.Host = net.IPv4(127, 1+rand.N[byte](254), rand.N[byte](255), 1+rand.N[byte](254)).String()
 	}
-	return c, certs.WriteDirectory(c.TLSDir, []string{c.host}, time.Now())
+	return c, certs.WriteDirectory(c.TLSDir, []string{c.Host}, time.Now())
 }
 
 // NewMember names one more member, and does not start it.
 func (c *Cluster) NewMember() *Member {
 	name := "m" + strconv.Itoa(len(c.Members))
 	address := func(offset int) string {
-		return net.JoinHostPort(c.host, strconv.Itoa(firstPort+3*len(c.Members)+offset))
+		return net.JoinHostPort(c.Host, strconv.Itoa(firstPort+3*len(c.Members)+offset))
 	}
 	m := &Member{
 		Name: name, DataDir: filepath.Join(c.dir, name), LogFile: filepath.Join(c.dir, name+".log"),
@@ -125,11 +131,11 @@ func (m *Member) Start() error {
 	if err != nil {
 		return err
 	}
-	process := exec.Command(m.cluster.binary, append([]string{
+	process := exec.Command(m.cluster.binary, slices.Concat([]string{
 		"serve", "--name", m.Name, "--data-dir", m.DataDir, "--tls-dir", m.cluster.TLSDir,
 		"--client-addr", m.ClientAddr, "--peer-addr", m.PeerAddr, "--http-addr", m.HTTPAddr,
-	}, m.cluster.flags...)...)
-	process.Stdout, process.Stderr = log, log
+	}, m.cluster.flags, m.Flags)...)
+	process.Stdout, process.Stderr, process.SysProcAttr = log, log, diesWithParent()
 	if err = process.Start(); err == nil {
 		m.process = process
 	}
