@@ -1,0 +1,30 @@
+package controllers
+
+import (
+	"context"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/controllers/plan"
+)
+
+// Inspect gives what the operator would see of a cluster in Kubernetes, without the word of its nodes. It only
+// reads, and reads no Secret. The StatefulSet's template counts as the one that the spec asks for, because only
+// the operator knows its own default image.
+func Inspect(ctx context.Context, api client.Client, cluster *v1alpha1.RaftCluster) (*plan.Observation, error) {
+	p := &pass{reconciler: &reconciler{api: api, uncached: api}, memory: &memory{}, now: time.Now(), cluster: cluster}
+	if err := p.observeOwned(ctx); err != nil {
+		return nil, err
+	}
+	if p.set != nil {
+		p.template = &p.set.Spec.Template
+	}
+	for _, look := range []func(context.Context) error{p.listPods, p.observeClaims, p.observePods} {
+		if err := look(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return &p.seen, nil
+}

@@ -1,0 +1,114 @@
+package plugin
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"unicode"
+
+	encoding "golang.org/x/text/encoding/unicode"
+
+	"quorate.dev/quorate/controllers/plan"
+)
+
+func TestManifestsAsPeopleSaveThem(t *testing.T) {
+	const (
+		plain = "apiVersion: quorate.dev/v1alpha1\nkind: RaftCluster\nmetadata:\n  name: demo\nspec:\n  quorum: {weighted: {weights: {0: 2, \"1\": 3}}}\n"
+		spec  = `{"quorum":{"weighted":{"weights":{"0":2,"1":3}}}}`
+		asOne = `{"apiVersion":"quorate.dev/v1alpha1","kind":"RaftCluster","metadata":{"name":"demo"},"spec":` + spec + "}"
+	)
+	crlf := func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }
+	utf16 := func(order encoding.Endianness, text string) string {
+		encoded, err := encoding.UTF16(order, encoding.UseBOM).NewEncoder().String(crlf(text))
+		must(t, err)
+		return encoded
+	}
+	other := strings.Replace(plain, "demo", "other", 1)
+	several := "---\n# only a comment\n---\napiVersion: v1\nkind: Namespace\n---\n" + other + "---\n" + plain + "---\n"
+	for name, c := range map[string]struct{ text, name, problem string }{
+		"plain":             {text: plain},
+		"CRLF and a BOM":    {text: "\ufeff" + crlf(several), name: "demo"},
+		"UTF-16":            {text: utf16(encoding.LittleEndian, several), name: "demo"},
+		"big-endian JSON":   {text: utf16(encoding.BigEndian, asOne)},
+		"a List":            {text: `{"kind":"List","items":[` + asOne + `]}`},
+		"which one":         {text: several, problem: "name one: other, demo"},
+		"another":           {text: other, name: "demo", problem: `named "demo", only other`},
+		"twice":             {text: plain + "---\n" + plain, name: "demo", problem: "more than once"},
+		"empty":             {problem: "no object of kind RaftCluster"},
+		"a tab":             {text: plain + "---\nspec:\n\treplicas: 3\n", problem: "line 2"},
+		"another API":       {text: strings.Replace(plain, "v1alpha1", "v9", 1), problem: `apiVersion "quorate.dev/v9"`},
+		"no name":           {text: strings.Replace(plain, "name:", "nmae:", 1), problem: "no metadata.name"},
+		"not a YAML object": {text: "- 1\n", problem: "document 1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			manifest, err := findCluster(strings.NewReader(c.text), c.name)
+			if c.problem != "" {
+				if err == nil || !strings.Contains(err.Error(), c.problem) {
+					t.Fatalf("got %v, want %q", err, c.problem)
+				}
+				return
+			}
+			must(t, err)
+			if got, _ := json.Marshal(manifest.Object["spec"]); manifest.GetName() != "demo" || string(got) != spec {
+				t.Errorf("got %v", manifest.Object)
+			}
+		})
+	}
+}
+
+func TestTextFromTheClusterIsInert(t *testing.T) {
+	const text = "\x1b[2J\r\n\t\u009b\u202e\x7f\U000e0001 100%s é"
+	s := newScene(3, 3).crashing(1)
+	s.seen.Pods[1].Problem, s.seen.Pods[0].Node.Build, s.seen.Pods[2].Topology[plan.ZoneKey] = text, text, text
+	r := s.reported().report()
+	r.Notes = []string{text}
+	asJSON, err := inertJSON(r)
+	must(t, err)
+	for _, output := range []string{r.page(noon, nil).String(), news(nil, r.lines(nil), noon).String(), string(asJSON)} {
+		if strings.ContainsFunc(output, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) || !strings.Contains(output, "100%s é") {
+			t.Errorf("the text is not shown, or not inert: %q", output)
+		}
+	}
+	var back report
+	if must(t, json.Unmarshal(asJSON, &back)); back.Members[0].Version != text {
+		t.Errorf("JSON changed the text to %q", back.Members[0].Version)
+	}
+}
+
+func TestARedrawNeverScrolls(t *testing.T) {
+	got := redraw("one\nthis wraps once\nthree\nfour\n", 10, 5)
+	if want := "\x1b[Hone\x1b[K\nthis wraps once\x1b[K\nthree\x1b[K\n\x1b[J"; got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestPodNames(t *testing.T) {
+	cluster := newScene(3, 3).cluster
+	if names, err := podNames(cluster, []string{"2", "pod/demo-0", "demo-2"}); err != nil || list(names) != "demo-2, demo-0" {
+		t.Errorf("got %v, %v", names, err)
+	}
+	for _, word := range []string{"3", "demo-01", "other-0", "-1", "demo--1", "", "demo"} {
+		if names, err := podNames(cluster, []string{word}); err == nil {
+			t.Errorf("%q was taken for %v", word, names)
+		}
+	}
+}
+
+func TestCommandLinesThatNeedNoCluster(t *testing.T) {
+	for line, c := range map[string]struct {
+		code int
+		says string
+	}{
+		"version":                       {0, "kubectl raft "},
+		"completion bash":               {0, "__complete"},
+		"status":                        {1, "usage: kubectl raft status NAME"},
+		"status demo -o wide":           {1, "only format is json"},
+		"status demo --kubeconfig=none": {1, "none"},
+		"statsu":                        {1, "Did you mean"},
+	} {
+		var output strings.Builder
+		if code := Run(t.Context(), strings.Fields(line), Options{Out: &output, Err: &output}); code != c.code || !strings.Contains(output.String(), c.says) {
+			t.Errorf("%s: exit code %d, and:\n%s", line, code, &output)
+		}
+	}
+}
