@@ -17,8 +17,6 @@ import (
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-
-	"quorate.dev/quorate/raftnode"
 )
 
 func TestCounterIsUnder100Lines(t *testing.T) {
@@ -107,6 +105,7 @@ func TestHashicorpScales(t *testing.T) {
 }
 
 func TestHashicorpImportMode(t *testing.T) {
+	f := newFleet(t, "hashicorp")
 	dir, backup := t.TempDir(), filepath.Join(t.TempDir(), "backup")
 	logs, err := raftboltdb.NewBoltStore(filepath.Join(dir, "raft.db"))
 	must(t, err)
@@ -132,9 +131,7 @@ func TestHashicorpImportMode(t *testing.T) {
 			t.Fatalf("%v printed %q, want %q", step.args, output, step.want)
 		}
 	}
-	written, err := os.ReadFile(backup)
-	must(t, err)
-	if info, err := raftnode.VerifyBackup(bytes.NewReader(written)); err != nil || info.Index != 2 || !bytes.Contains(written, []byte("imported-key")) {
-		t.Fatalf("the backup is %+v, %v: %q", info, err, written)
-	}
+	p := f.newPod()
+	f.admin("restore", backup, p.address)
+	f.expect(p, http.MethodGet, "/keys/imported-key", "v")
 }

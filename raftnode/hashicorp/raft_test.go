@@ -108,6 +108,32 @@ func TestCutOffLeaderLosesItsFutures(t *testing.T) {
 	expectError(t, raft.ErrLeadershipLost, leader.Apply(nil, 0), leader.Barrier(0), leader.VerifyLeader())
 }
 
+func TestFuturesTellTheTruthAtAHandOver(t *testing.T) {
+	t.Parallel()
+	leader, follower := pair(t)
+	var futures []raft.ApplyFuture
+	for leader.State() == raft.Leader {
+		if futures = append(futures, leader.Apply([]byte(strconv.Itoa(len(futures))), 0)); len(futures) == 100 {
+			leader.LeadershipTransfer()
+		}
+		if len(futures)%1000 == 0 {
+			_ = futures[len(futures)-1].Error()
+		}
+	}
+	must(t, follower.node.Read(t.Context()))
+	inJournal, outcomes := map[string]bool{}, map[error]int{}
+	for _, l := range follower.journal.read() {
+		inJournal[l.Data] = true
+	}
+	for i, future := range futures {
+		err, applied := future.Error(), inJournal[strconv.Itoa(i)]
+		if outcomes[err]++; (err == nil) != applied && !errors.Is(err, raft.ErrLeadershipLost) {
+			t.Fatalf("command %d gave %v; applied: %v", i, err, applied)
+		}
+	}
+	t.Log(outcomes)
+}
+
 // batching has a stub for Apply, as the library allows.
 type batching struct{ journal }
 
