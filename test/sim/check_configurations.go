@@ -39,8 +39,8 @@ func (w *world) checkOutcome(p *process, change *membership.Change, result core.
 	}
 	s := &p.status
 	if result.Err != nil {
-		if r := w.lineage.reignOf(s.Ballot); p.leads() && s.ConfigurationIndex != change.Base {
-			w.fail("outcome", "%s refuses a change that it appended in ballot %v", p.disk.id, r.ballot)
+		if p.leads() && s.ConfigurationIndex != change.Base {
+			w.fail("outcome", "%s refuses a change that it has appended", p.disk.id)
 		}
 		return
 	}

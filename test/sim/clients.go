@@ -22,6 +22,8 @@ type call struct {
 	token   uint64
 	granted bool
 	index   uint64
+	// then, if set, is called when it returns.
+	then func()
 	record
 }
 
@@ -107,6 +109,9 @@ func (p *process) answer(output *core.Output) {
 func (w *world) returned(c *call, count uint64) {
 	w.say("%v returns %d", c, count)
 	w.checkReturn(c, count)
+	if c.then != nil {
+		c.then()
+	}
 	// A stale read is likeliest right after a write, at a leader that has been replaced and does not know.
 	if c.write && w.storm {
 		if leaders := w.leaders(); len(leaders) > 1 {

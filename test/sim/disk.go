@@ -15,7 +15,10 @@ type disk struct {
 	// process is the one that has it open, if any.
 	process *process
 	// lost: it was wiped, damaged or deleted, and no core will read it again.
-	lost      bool
+	lost   bool
+	lostAt time.Duration
+	// givenUp: the operator has deleted its claim.
+	givenUp   bool
 	slowUntil time.Duration
 
 	identity core.Identity
@@ -33,6 +36,12 @@ func (w *world) newDisk(address int) *disk {
 	d := &disk{id: id, address: address, identity: core.Identity{ID: id}}
 	w.disks = append(w.disks, d)
 	return d
+}
+
+func (w *world) lose(d *disk) {
+	if !d.lost {
+		d.lost, d.lostAt = true, w.now
+	}
 }
 
 func (d *disk) Identity() core.Identity { return d.identity }

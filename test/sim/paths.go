@@ -29,6 +29,11 @@ const (
 	readAtReplacedLeader
 	writeRefusedAsBusy
 	writeOfUnknownOutcome
+	operatorRestartInPass
+	adoption
+	rollingRestart
+	claimDeleted
+	deadHostReplaced
 	pathCount
 )
 
@@ -56,6 +61,11 @@ var pathNames = [pathCount]string{
 	readAtReplacedLeader:       "read at a leader that has been replaced",
 	writeRefusedAsBusy:         "write refused for backpressure",
 	writeOfUnknownOutcome:      "write of unknown outcome",
+	operatorRestartInPass:      "operator restart in the middle of a pass",
+	adoption:                   "claims adopted after the status was lost",
+	rollingRestart:             "outdated pod restarted",
+	claimDeleted:               "claim deleted",
+	deadHostReplaced:           "pod forced off a dead Kubernetes node",
 }
 
 // Paths counts how often each rare path was reached.

@@ -72,6 +72,8 @@ func (w *world) stop(p *process, silently bool) {
 
 func (p *process) leads() bool { return p.status.State == membership.Leader }
 
+func (p *process) isReady() bool { return p.ready && p.status.State != membership.Removed }
+
 // input calls the core after a delay, as one step of the process.
 func (p *process) input(delay time.Duration, do func()) {
 	p.w.push(event{at: p.w.now + delay, to: p, do: do})
@@ -170,6 +172,12 @@ func (p *process) change(change membership.Change, done func(core.ChangeResult))
 		p.w.checkOutcome(p, &change, result)
 		done(result)
 	}
+}
+
+// transfer asks for a hand-over. Call it in a step.
+func (p *process) transfer(to core.ID) {
+	refusal := p.core.Transfer(to)
+	p.w.say("%s is asked to hand over to %s (refusal: %v)", p.disk.id, to, refusal)
 }
 
 func (p *process) endChange(result core.ChangeResult) {

@@ -73,3 +73,15 @@ func miss(a, b *core.Configuration) bool {
 	}
 	return false
 }
+
+// sameQuorums tries every set of voters.
+func sameQuorums(a, b *core.Configuration) bool {
+	voters := votersOf(a, b)
+	for part := range 1 << len(voters) {
+		inside := func(id core.ID) bool { return part>>slices.Index(voters, id)&1 == 1 }
+		if isQuorum(a, readRule, inside) != isQuorum(b, readRule, inside) || isQuorum(a, writeRule, inside) != isQuorum(b, writeRule, inside) {
+			return false
+		}
+	}
+	return true
+}

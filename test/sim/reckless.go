@@ -95,8 +95,7 @@ func (r *reckless) ask(p *process) {
 		case !w.storm:
 			change = r.towardsEveryone(&p.status)
 		case w.percent(15):
-			to := pick(w.dice, append(r.everyone(), 0)...)
-			w.say("%s is asked to hand over to %s: %v", p.disk.id, to, p.core.Transfer(to))
+			p.transfer(pick(w.dice, append(r.everyone(), 0)...))
 			return
 		default:
 			change = r.anyChange(&p.status)
@@ -135,7 +134,7 @@ func (r *reckless) exited(p *process) {
 }
 
 func (r *reckless) lose(p *process) {
-	p.disk.lost = true
+	r.w.lose(p.disk)
 	r.disks[p.disk.address] = r.w.newDisk(p.disk.address)
 }
 

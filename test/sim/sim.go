@@ -20,7 +20,7 @@ const (
 	// timeout is the election timeout, and the scale of every other time.
 	timeout = time.Second
 	// patience is how long the calm may last.
-	patience = 90 * timeout
+	patience = 180 * timeout
 	// maxEvents ends a run that spins without time passing.
 	maxEvents = 2_000_000
 	// addresses is how many places there are for a process to listen.
@@ -111,7 +111,11 @@ func Run(seed uint64, options Options) (result Result) {
 		result.Seed, result.Paths, result.Events = seed, w.paths, w.handled
 	}()
 	w.mix = newMix(w.dice)
-	w.keeper = newKeeper(w)
+	if w.percent(50) {
+		w.keeper = newOwner(w)
+	} else {
+		w.keeper = newReckless(w)
+	}
 	w.say("seed %d, %s: %+v", seed, w.keeper.name(), w.mix)
 	w.keeper.begin()
 	w.callLater()

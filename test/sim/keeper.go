@@ -1,3 +1,0 @@
-package sim
-
-func newKeeper(w *world) keeper { return newReckless(w) }
