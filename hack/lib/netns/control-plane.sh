@@ -53,6 +53,13 @@ $domain:53 {
   }
   $( ((dns_ttl == 0)) || echo "cache $dns_ttl")
 }
+# There is no upstream. Other names do not exist, as at the end of a pod's search path in any cluster.
+.:53 {
+  bind $hub_ip
+  template ANY ANY {
+    rcode NXDOMAIN
+  }
+}
 COREFILE
   daemon hub coredns coredns -conf "$state/Corefile"
 }
