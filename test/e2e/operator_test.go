@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -127,7 +128,7 @@ func operateForOneStep(staleVersion string) error {
 	return manager.Start(context.Background())
 }
 
-// dieAfterStep prints the first step of the test's cluster, and kills the process.
+// dieAfterStep prints the first step, and kills the process.
 type dieAfterStep struct{ slog.Handler }
 
 func (h dieAfterStep) WithAttrs(attrs []slog.Attr) slog.Handler {
@@ -137,12 +138,18 @@ func (h dieAfterStep) WithAttrs(attrs []slog.Attr) slog.Handler {
 func (h dieAfterStep) Handle(ctx context.Context, record slog.Record) (err error) {
 	for attr := range record.Attrs {
 		if attr.Key == "reason" && slices.Contains(steps, plan.Reason(attr.Value.String())) {
+			if !podsWereStale.Load() {
+				panic("the cache was not filled from the old version")
+			}
 			fmt.Print(attr.Value, " ", record.Message)
 			err = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		}
 	}
 	return errors.Join(err, h.Handler.Handle(ctx, record))
 }
+
+// podsWereStale shows that staleCache still recognizes an informer's list.
+var podsWereStale atomic.Bool
 
 // staleCache answers an informer's first list from an old version, and holds its watch back.
 type staleCache struct {
@@ -159,6 +166,7 @@ func (s staleCache) RoundTrip(request *http.Request) (*http.Response, error) {
 		query.Set("resourceVersionMatch", "Exact")
 		request = request.Clone(request.Context())
 		request.URL.RawQuery = query.Encode()
+		podsWereStale.CompareAndSwap(false, strings.HasSuffix(request.URL.Path, "/pods"))
 	}
 	return s.next.RoundTrip(request)
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"quorate.dev/quorate/api/v1alpha1"
@@ -94,9 +93,10 @@ func TestS2APendingPodThenBackToThree(t *testing.T) {
 func TestS3OneLearnerIsGoneAndOthersAreSlow(t *testing.T) {
 	t.Parallel()
 	// Two snapshots of 4 MB or more take over 15 s, which is longer than any timeout but replaceAfter.
-	cluster, writer := start(t, "s3", `{replicas: 4, catchUp: {snapshotBytesPerSecond: 500k},
+	cluster, writer := start(t, "s3", `{catchUp: {snapshotBytesPerSecond: 500k},
   podTemplate: {spec: {containers: [{name: node, env: [{name: QUORATE_SNAPSHOT_AFTER_BYTES, value: "4000000"}]}]}}}`)
-	cluster.Must(lab.Expect(lab.MemberOf(cluster.Status(), "demo-3").Role == v1alpha1.Learner, "demo-3 is not the learner"))
+	cluster.Scale(4)
+	equal(t, "the role of demo-3", lab.MemberOf(cluster.AwaitReady(3, 1), "demo-3").Role, v1alpha1.Learner)
 	cluster.TakeDown("demo-3")
 	cluster.AwaitStatus("the learner to be missed", unwell("demo-3"))
 	writer.Preload(5)
@@ -206,7 +206,7 @@ func TestS7TheStatefulSetIsPutBack(t *testing.T) {
 		writer.AwaitWrites()
 	}
 
-	cluster.AwaitGone(3, 4)
+	// The two further claims may stay: the operator deletes no volume whose content it has never seen.
 	wantTransitions(t, cluster.Status())
 	for _, version := range cluster.Versions() {
 		if len(version.Status.Members) > 0 {
@@ -214,9 +214,7 @@ func TestS7TheStatefulSetIsPutBack(t *testing.T) {
 		}
 	}
 	for ordinal := range 3 {
-		var claim corev1.PersistentVolumeClaim
-		cluster.Must(cluster.Get(cluster.Claim(ordinal), &claim))
-		equal(t, claim.Name, claim.UID, old[claim.Name])
+		equal(t, cluster.Claim(ordinal), cluster.Objects()[cluster.Claim(ordinal)], old[cluster.Claim(ordinal)])
 	}
 	writer.Finish()
 }

@@ -39,6 +39,8 @@ func (l *Lab) KeepPending(pod string) (release func()) {
 	return func() {
 		l.T.Helper()
 		l.Must(l.API.Delete(l.T.Context(), blocker, client.GracePeriodSeconds(0)))
+		// The scheduler may not look at the Pending pod again for minutes, but takes its successor at once.
+		l.Kubectl("delete", "pods", "--wait=false", "--field-selector", "spec.nodeName=,metadata.name="+pod)
 	}
 }
 

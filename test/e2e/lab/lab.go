@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -30,6 +32,12 @@ const (
 	patience = 2 * time.Minute
 	pollEach = 100 * time.Millisecond
 )
+
+// quiet silences the libraries, whose errors also reach their callers.
+var quiet = sync.OnceFunc(func() {
+	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+})
 
 // T is the part of a *testing.T that a Lab needs.
 type T interface {
@@ -60,7 +68,7 @@ func New(t T, prefix string) *Lab {
 	if os.Getenv("QUORATE_CLUSTER") == "" {
 		t.Fatalf("run this through make, or under 'hack/cluster exec', so that it cannot reach the current context")
 	}
-	log.SetLogger(logr.Discard())
+	quiet()
 	l := &Lab{T: t}
 	var err error
 	l.config, err = config.GetConfig()
@@ -82,7 +90,8 @@ func New(t T, prefix string) *Lab {
 		if t.Failed() {
 			l.dump(ctx)
 		}
-		return l.anywhere.Delete(ctx, namespace)
+		// A namespace takes seconds to empty, in which the operator would still be at work there.
+		return errors.Join(l.API.DeleteAllOf(ctx, &v1alpha1.RaftCluster{}), l.anywhere.Delete(ctx, namespace))
 	})
 	l.Await("the namespace's account", func() error { return l.Get("default", &corev1.ServiceAccount{}) })
 	return l

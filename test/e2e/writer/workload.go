@@ -55,7 +55,11 @@ func startWorkload(name string, perSecond int, duration time.Duration, config cl
 	for id := range clients {
 		w.running.Go(func() {
 			for ctx.Err() == nil {
-				if err := w.connected(func(client *clientv3.Client) error { return w.work(ctx, id, client) }); err != nil {
+				err := w.connected(func(client *clientv3.Client) error {
+					w.work(ctx, id, client)
+					return nil
+				})
+				if err != nil {
 					log.Fatal(err)
 				}
 			}
@@ -78,11 +82,11 @@ func (w *workload) connected(use func(*clientv3.Client) error) error {
 }
 
 // work makes calls until it is time to stop, or to dial anew.
-func (w *workload) work(ctx context.Context, id int, client *clientv3.Client) error {
+func (w *workload) work(ctx context.Context, id int, client *clientv3.Client) {
 	for {
 		if w.limiter.Wait(ctx) != nil {
 			w.stop()
-			return nil
+			return
 		}
 		turn := w.turn.Add(1)
 		call := history.Call{Client: id, Kind: []history.Kind{history.Put, history.Swap, history.Get}[turn%3], Key: w.key(rand.IntN(keys))}
@@ -95,7 +99,7 @@ func (w *workload) work(ctx context.Context, id int, client *clientv3.Client) er
 			defer w.mu.Unlock()
 			w.members[id] = 0
 			w.redial[id].Store(false)
-			return nil
+			return
 		}
 	}
 }
