@@ -67,17 +67,23 @@ func (p *pass) place(ctx context.Context, pod *corev1.Pod, seen *plan.Pod) (outO
 	} else if err != nil {
 		return false, err
 	}
-	seen.Topology = map[string]string{}
-	for _, key := range plan.TopologyKeys(&p.cluster.Spec) {
-		if value, labelled := host.Labels[key]; labelled {
-			seen.Topology[key] = value
-		}
-	}
-	seen.Topology[plan.HostKey] = host.Name
+	seen.Topology = TopologyOf(&host, &p.cluster.Spec)
 	if ready := readiness(&host); ready.Status != corev1.ConditionTrue {
 		seen.HostDown, seen.OutOfReachSince = true, ready.LastTransitionTime.Time
 	}
 	return seen.HostDown, nil
+}
+
+// TopologyOf gives the place of a Kubernetes node, as the planner takes it.
+func TopologyOf(host *corev1.Node, spec *v1alpha1.RaftClusterSpec) map[string]string {
+	topology := map[string]string{}
+	for _, key := range plan.TopologyKeys(spec) {
+		if value, labelled := host.Labels[key]; labelled {
+			topology[key] = value
+		}
+	}
+	topology[plan.HostKey] = host.Name
+	return topology
 }
 
 // volumeOutOfReach reports whether a claim's volume is gone, or tied to hosts that take no pods. The scheduler's
