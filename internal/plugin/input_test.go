@@ -6,8 +6,12 @@ import (
 	"testing"
 	"unicode"
 
+	"github.com/google/go-cmp/cmp"
 	encoding "golang.org/x/text/encoding/unicode"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/controllers/plan"
 )
 
@@ -110,5 +114,24 @@ func TestCommandLinesThatNeedNoCluster(t *testing.T) {
 		if code := Run(t.Context(), strings.Fields(line), Options{Out: &output, Err: &output}); code != c.code || !strings.Contains(output.String(), c.says) {
 			t.Errorf("%s: exit code %d, and:\n%s", line, code, &output)
 		}
+	}
+}
+
+func TestWhichHostsAreOpen(t *testing.T) {
+	host := func(name string, spec corev1.NodeSpec) corev1.Node {
+		return corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{plan.ZoneKey: "a", "other": "b"}}, Spec: spec}
+	}
+	tainted := func(key string, effect corev1.TaintEffect) corev1.NodeSpec {
+		return corev1.NodeSpec{Taints: []corev1.Taint{{Key: key, Effect: effect}}}
+	}
+	got := openHosts([]corev1.Node{
+		host("cordoned", corev1.NodeSpec{Unschedulable: true}),
+		host("down", tainted(corev1.TaintNodeNotReady, corev1.TaintEffectNoSchedule)),
+		host("ours", tainted("db", corev1.TaintEffectNoSchedule)),
+		host("spot", tainted("spot", corev1.TaintEffectPreferNoSchedule)),
+	}, &v1alpha1.RaftClusterSpec{}, &corev1.PodSpec{Tolerations: []corev1.Toleration{{Key: "db"}}})
+	want := []map[string]string{{plan.HostKey: "ours", plan.ZoneKey: "a"}, {plan.HostKey: "spot", plan.ZoneKey: "a"}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/controllers"
 	"quorate.dev/quorate/controllers/objects"
 	"quorate.dev/quorate/controllers/plan"
 	"quorate.dev/quorate/internal/plugin/forecast"
@@ -172,40 +173,27 @@ func (s *session) forecast(ctx context.Context, p *proposal) (*planReport, error
 			}
 		}
 	}
-	hosts, err := s.hosts(ctx, &p.wanted.Spec, &template.Spec)
-	if err != nil {
+	var all corev1.NodeList
+	if err := s.api.List(ctx, &all, client.MatchingLabels(template.Spec.NodeSelector)); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
+	hosts := openHosts(all.Items, &p.wanted.Spec, &template.Spec)
 	return newPlanReport(p, forecast.Input{Cluster: p.wanted, Seen: seen, Hosts: hosts, Now: time.Now()}), nil
 }
 
-// hosts gives the Kubernetes nodes that are open to a pod, or none if they may not be listed.
-func (s *session) hosts(ctx context.Context, spec *v1alpha1.RaftClusterSpec, pod *corev1.PodSpec) ([]map[string]string, error) {
-	var all corev1.NodeList
-	if err := s.api.List(ctx, &all, client.MatchingLabels(pod.NodeSelector)); apierrors.IsForbidden(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
+// openHosts gives the topologies of those Kubernetes nodes that do not repel the pod.
+func openHosts(all []corev1.Node, spec *v1alpha1.RaftClusterSpec, pod *corev1.PodSpec) []map[string]string {
 	repels := func(taint corev1.Taint) bool {
 		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool {
 			return t.ToleratesTaint(logr.Discard(), &taint, true)
 		})
 	}
 	var hosts []map[string]string
-	for _, host := range all.Items {
+	for i := range all {
 		// Kubernetes taints a node that is not ready.
-		if host.Spec.Unschedulable || slices.ContainsFunc(host.Spec.Taints, repels) {
-			continue
+		if host := &all[i]; !host.Spec.Unschedulable && !slices.ContainsFunc(host.Spec.Taints, repels) {
+			hosts = append(hosts, controllers.TopologyOf(host, spec))
 		}
-		topology := map[string]string{}
-		for _, key := range plan.TopologyKeys(spec) {
-			if value, labelled := host.Labels[key]; labelled {
-				topology[key] = value
-			}
-		}
-		topology[plan.HostKey] = host.Name
-		hosts = append(hosts, topology)
 	}
-	return hosts, nil
+	return hosts
 }
