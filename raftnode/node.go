@@ -57,7 +57,8 @@ type Node struct {
 	readers, callers atomic.Int32
 
 	// mu guards the core and everything below. Whoever has news for the core tells it directly, by step.
-	mu sync.Mutex
+	mu   sync.Mutex
+	heap heapGauge
 	// core is nil once working has ended, and unusable is then the error for every request.
 	core     *core.Core
 	unusable error

@@ -59,7 +59,7 @@ func (n *Node) await(ctx context.Context, reached func(*membership.Status) bool)
 
 // publish needs Node.mu.
 func (n *Node) publish(status membership.Status) {
-	status.Name, status.Build = n.config.Name, version.Version
+	status.Name, status.Build, status.LiveHeap = n.config.Name, version.Version, n.heap.live()
 	if status.Leader != 0 {
 		status.LeaderAdvertises = n.transport.Advertised(status.Leader)
 	}

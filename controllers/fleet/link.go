@@ -110,7 +110,7 @@ func whatMatters(status *membership.Status) *membership.Status {
 		return nil
 	}
 	s := *status
-	s.Last, s.Snapshot, s.TransitionTook = membership.Position{}, 0, 0
+	s.Last, s.Snapshot, s.TransitionTook, s.LiveHeap = membership.Position{}, 0, 0, 0
 	s.Commit, s.Applied = min(s.Commit, s.ConfigurationIndex), min(s.Applied, s.ConfigurationIndex)
 	s.Progress = slices.Clone(s.Progress)
 	for i := range s.Progress {

@@ -79,6 +79,8 @@ type Status struct {
 	Draining bool `json:"draining,omitempty"`
 	// Staged is the new cluster for which it holds a verified backup, or zero.
 	Staged ClusterID `json:"staged,omitempty"`
+	// LiveHeap is how many bytes its process had in use at the last garbage collection, or zero.
+	LiveHeap uint64 `json:"liveHeap,omitempty"`
 	// Build is the version of the program.
 	Build string `json:"build"`
 	// Versions are its own. Lowest are the lowest in the cluster: a new command or format waits for them.

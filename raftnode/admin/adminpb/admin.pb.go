@@ -1913,6 +1913,7 @@ type Status struct {
 	Settled             bool                   `protobuf:"varint,23,opt,name=settled" json:"settled,omitempty"`
 	Progress            []*Progress            `protobuf:"bytes,24,rep,name=progress" json:"progress,omitempty"`
 	Staged              uint64                 `protobuf:"fixed64,25,opt,name=staged" json:"staged,omitempty"`
+	LiveHeapBytes       uint64                 `protobuf:"varint,26,opt,name=live_heap_bytes,json=liveHeapBytes" json:"live_heap_bytes,omitempty"`
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
@@ -2122,6 +2123,13 @@ func (x *Status) GetStaged() uint64 {
 	return 0
 }
 
+func (x *Status) GetLiveHeapBytes() uint64 {
+	if x != nil {
+		return x.LiveHeapBytes
+	}
+	return 0
+}
+
 var File_raftnode_admin_adminpb_admin_proto protoreflect.FileDescriptor
 
 const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
@@ -2242,7 +2250,7 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\tcaught_up\x18\x06 \x01(\bR\bcaughtUp\x12-\n" +
 	"\x12receiving_snapshot\x18\a \x01(\bR\x11receivingSnapshot\x12\x1a\n" +
 	"\bdraining\x18\b \x01(\bR\bdraining\x126\n" +
-	"\bversions\x18\t \x01(\v2\x1a.quorate.admin.v1.VersionsR\bversions\"\x80\a\n" +
+	"\bversions\x18\t \x01(\v2\x1a.quorate.admin.v1.VersionsR\bversions\"\xa8\a\n" +
 	"\x06Status\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x12\n" +
@@ -2269,7 +2277,8 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\x15transition_took_nanos\x18\x16 \x01(\x03R\x13transitionTookNanos\x12\x18\n" +
 	"\asettled\x18\x17 \x01(\bR\asettled\x126\n" +
 	"\bprogress\x18\x18 \x03(\v2\x1a.quorate.admin.v1.ProgressR\bprogress\x12\x16\n" +
-	"\x06staged\x18\x19 \x01(\x06R\x06staged2\xb5\a\n" +
+	"\x06staged\x18\x19 \x01(\x06R\x06staged\x12&\n" +
+	"\x0flive_heap_bytes\x18\x1a \x01(\x04R\rliveHeapBytes2\xb5\a\n" +
 	"\x05Admin\x12K\n" +
 	"\x06Status\x12\x1f.quorate.admin.v1.StatusRequest\x1a .quorate.admin.v1.StatusResponse\x12J\n" +
 	"\x05Watch\x12\x1e.quorate.admin.v1.WatchRequest\x1a\x1f.quorate.admin.v1.WatchResponse0\x01\x12N\n" +
