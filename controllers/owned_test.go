@@ -2,6 +2,7 @@ package controllers_test
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -43,13 +44,14 @@ func TestS7WhatIsOwnedIsPutBack(t *testing.T) {
 	must(t, w.write())
 	set := func() *appsv1.StatefulSet { return get(w, "demo", &appsv1.StatefulSet{}) }
 
-	w.patch(set(), "spec: {replicas: 1}")
-	w.await("three replicas", func() bool { return *set().Spec.Replicas == 3 })
+	// No pod is made while the template is spoiled.
 	w.patch(set(), `{metadata: {labels: null}, spec: {updateStrategy: {type: RollingUpdate}, template: {spec: {containers: [{name: node, image: other}]}}}}`)
 	w.await("the template and the strategy", func() bool {
 		spec := set().Spec
 		return spec.Template.Spec.Containers[0].Image == "quorate:test" && spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
 	})
+	w.patch(set(), "spec: {replicas: 1}")
+	w.await("three replicas", func() bool { return *set().Spec.Replicas == 3 })
 	w.patch(&corev1.Service{ObjectMeta: w.named("demo")}, "spec: {type: NodePort, selector: {a: b}}")
 	w.await("the selector", func() bool { return get(w, "demo", &corev1.Service{}).Spec.Selector["a"] == "" })
 	w.expect("the Service's type", get(w, "demo", &corev1.Service{}).Spec.Type, corev1.ServiceTypeNodePort)
@@ -61,7 +63,10 @@ func TestS7WhatIsOwnedIsPutBack(t *testing.T) {
 		must(t, api.Delete(t.Context(), object))
 		w.await(object.GetName()+" to come back", func() bool { return w.exists(object.GetName(), object) })
 	}
-	w.await("three ready members", func() bool { return len(w.running()) == 3 && isCurrentlyReady(w.cluster()) })
+	w.await("three ready members", func() bool {
+		pods := slices.DeleteFunc(list(w, &corev1.PodList{}).Items, func(pod corev1.Pod) bool { return !isReady(&pod) || pod.DeletionTimestamp != nil })
+		return len(pods) == 3 && isCurrentlyReady(w.cluster())
+	})
 	w.expect("members", memberIDs(w.cluster().Status), memberIDs(before))
 	w.checkData()
 }
