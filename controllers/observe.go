@@ -94,6 +94,7 @@ func (p *pass) observeClaims(ctx context.Context) error {
 			Object:      versionOf(claim),
 			Foreign:     claim.Labels[v1alpha1.ClusterLabel] != p.cluster.Name,
 			Bound:       claim.Spec.VolumeName != "",
+			Provisioned: claim.Annotations["volume.kubernetes.io/storage-provisioner"] != "" && claim.Spec.DataSourceRef == nil,
 			Terminating: claim.DeletionTimestamp != nil,
 			Stamp:       plan.StampOf(claim.Annotations),
 		})

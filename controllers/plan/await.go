@@ -124,9 +124,9 @@ func (w *world) waitFor(s *slot) Plan {
 	switch {
 	case w.foreignClaim(s) && !s.claim.Terminating:
 		return foreign([]string{"claim " + w.claimName(s)})
-	case w.alien(s.node) || s.node != nil && !w.usable(s.node) && s.claim != nil && !w.ours(s):
+	case w.alien(s.node) || s.node != nil && !w.usable(s.node) && s.claim != nil && (!w.ours(s) || w.id == 0):
 		return stalled(ForeignData, "%s: %s; claim %s is left as it is", name, trouble, w.claimName(s))
-	case s.pod != nil && s.pod.Problem != "" && w.stuck(s):
+	case s.pod != nil && (s.pod.Problem != "" || s.pod.HostDown && w.id == 0) && w.stuck(s):
 		return stalled(PodStuck, "%s: %s", name, trouble)
 	}
 	return waiting(WaitingForPods, "waiting for %s: %s", name, trouble)
@@ -136,7 +136,7 @@ func (w *world) stuck(s *slot) bool {
 	if w.leader != nil && s.member != nil {
 		return w.silentFor(podStuckAfter, s.member)
 	}
-	return w.passed(podStuckAfter, s.pod.Created)
+	return w.passed(podStuckAfter, cmp.Or(s.pod.OutOfReachSince, s.pod.Created))
 }
 
 // trouble says why a slot is not ready. It has no figures that change, or status would be written without end.

@@ -119,8 +119,11 @@ func (w *world) found() Plan {
 	return act(action, Founding, "founding cluster %s", w.id)
 }
 
+// blankFounder reports whether the slot's node is a founder that lacks the first configuration. One that crashed
+// while taking it may have the cluster's id and nothing else.
 func (w *world) blankFounder(s *slot) bool {
-	return blank(s.node) && slices.ContainsFunc(w.cluster.Status.Founders,
+	halfFounded := w.joined(s.node) && len(s.node.Configuration.Members) == 0 && s.node.Ballot.Owner == 0
+	return (blank(s.node) || halfFounded) && slices.ContainsFunc(w.cluster.Status.Founders,
 		func(founder v1alpha1.Founder) bool { return parseID(founder.ID) == s.node.ID })
 }
 

@@ -64,7 +64,9 @@ func (w *world) ours(s *slot) bool {
 	if s.claim == nil || w.foreignClaim(s) || w.alien(s.node) {
 		return false
 	}
-	return s.claim.Stamp.Member != 0 || !s.claim.Bound
+	// A pod can come and go before its claim is stamped.
+	unused := s.claim.Provisioned && s.claim.Stamp.Cluster == 0 && !s.claim.Stamp.Alien
+	return s.claim.Stamp.Member != 0 || !s.claim.Bound || unused
 }
 
 // handOver moves leadership to the best healthy voter that fits, or gives a zero Plan if there is none.

@@ -85,7 +85,9 @@ type Claim struct {
 	// Foreign: it lacks the cluster's label, so the StatefulSet did not make it.
 	Foreign bool
 	// Bound: it has or had a volume.
-	Bound       bool
+	Bound bool
+	// Provisioned: its volume was made for it, empty. Any other may have come with someone's data.
+	Provisioned bool
 	Terminating bool
 	Stamp       Stamp
 }

@@ -98,9 +98,15 @@ func (w *world) tidyClaims() Plan {
 		return Plan{}
 	}
 	for i := w.seen.StatefulSet.Replicas; i < len(w.slots); i++ {
-		if s := &w.slots[i]; s.member == nil && !s.doomed() && w.ours(s) && (s.pod == nil || s.pod.HostDown) {
+		if s := &w.slots[i]; s.member == nil && !s.doomed() && w.ours(s) && !s.mayHoldFounder() && (s.pod == nil || s.pod.HostDown) {
 			return w.deleteClaim(s, DeletingClaim, "it holds no member")
 		}
 	}
 	return Plan{}
+}
+
+// mayHoldFounder reports whether the slot's disk may be a member's though no stamp says so: the other founders
+// do not wait for one that is down.
+func (s *slot) mayHoldFounder() bool {
+	return s.former != nil && s.claim.Bound && s.claim.Stamp.Cluster == 0
 }

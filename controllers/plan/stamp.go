@@ -15,16 +15,22 @@ type Stamp struct {
 	Member membership.ID
 	// Founders lets a founding be finished after the RaftCluster's status is lost.
 	Founders []v1alpha1.Founder
+	// Alien, with no Cluster: the volume never held a member, and was seen to hold something else.
+	Alien bool
 }
 
 const (
 	clusterAnnotation  = "quorate.dev/cluster-id"
 	memberAnnotation   = "quorate.dev/member-id"
 	foundersAnnotation = "quorate.dev/founders"
+	alienAnnotation    = "quorate.dev/foreign-data"
 )
 
 // Annotations gives the stamp as annotations of a claim.
 func (s Stamp) Annotations() map[string]string {
+	if s.Alien {
+		return map[string]string{alienAnnotation: "true"}
+	}
 	founders, _ := json.Marshal(s.Founders) // strings cannot fail
 	return map[string]string{
 		clusterAnnotation:  s.Cluster.String(),
@@ -37,7 +43,7 @@ func (s Stamp) Annotations() map[string]string {
 func StampOf(annotations map[string]string) Stamp {
 	cluster, stamped := annotations[clusterAnnotation]
 	if !stamped {
-		return Stamp{}
+		return Stamp{Alien: annotations[alienAnnotation] == "true"}
 	}
 	stamp := Stamp{Cluster: parseCluster(cluster), Member: parseID(annotations[memberAnnotation])}
 	if stamp.Cluster == 0 {
@@ -68,17 +74,20 @@ func (w *world) stamp() Plan {
 	var names []string
 	for i := range w.slots {
 		s := &w.slots[i]
-		if w.id == 0 || s.node == nil || s.claim == nil || w.foreignClaim(s) {
+		if s.node == nil || s.claim == nil || w.foreignClaim(s) {
 			continue
 		}
 		claim := *s.claim
 		switch {
+		case w.alien(s.node) && claim.Stamp.Cluster == 0:
+			claim.Stamp.Alien = claim.Provisioned
+		case w.id == 0:
 		case w.alien(s.node):
 			claim.Stamp.Member = 0
 		case w.joined(s.node) || w.blankFounder(s) || blank(s.node) && w.leader != nil:
 			claim.Stamp = Stamp{Cluster: w.id, Member: s.node.ID, Founders: w.cluster.Status.Founders}
 		}
-		if claim.Stamp.Member != s.claim.Stamp.Member {
+		if claim.Stamp.Member != s.claim.Stamp.Member || claim.Stamp.Alien != s.claim.Stamp.Alien {
 			action.Claims = append(action.Claims, claim)
 			names = append(names, w.claimName(s))
 		}
