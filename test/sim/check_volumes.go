@@ -15,7 +15,7 @@ func (w *world) checkVolume(c *claim, pass passStart) {
 	if !w.lineage.inForce(w.commits.last).Has(d.id) {
 		return
 	}
-	if !c.troubled || pass.committed.Index == 0 {
+	if !c.troubled {
 		w.fail("volumes", "the operator deletes the volume of %s, a member whose disk and Kubernetes node are sound", d.id)
 	}
 	remains := func(id core.ID) bool {

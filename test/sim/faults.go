@@ -3,6 +3,8 @@ package sim
 import (
 	"slices"
 	"time"
+
+	"quorate.dev/quorate/internal/core"
 )
 
 // fault is a kind of thing that goes wrong, for some processes and for some time.
@@ -30,12 +32,36 @@ func (w *world) strikeLater() {
 			return
 		}
 		if leaders := w.leaders(); len(leaders) > 0 && w.percent(50) {
-			w.strike(w.withOthers(pick(w.dice, leaders...)))
+			w.strike(w.around(pick(w.dice, leaders...)))
 		} else if len(w.running) > 0 {
 			w.strike(w.withOthers(pick(w.dice, w.running...)))
 		}
 		w.strikeLater()
 	})
+}
+
+// around gives a process with some others, or the fewest others that could do without it.
+func (w *world) around(p *process) []*process {
+	side := p.status.Configuration
+	if side.Next != nil && w.percent(50) {
+		side = *side.Next
+	}
+	side.Next = nil
+	rivals := slices.DeleteFunc(shuffled(w.dice, w.running), func(other *process) bool { return other == p })
+	suffice := func(without *process) bool {
+		return bothQuorums(&side, func(id core.ID) bool {
+			return slices.ContainsFunc(rivals, func(rival *process) bool { return rival != without && rival.disk.id == id })
+		})
+	}
+	if w.percent(40) || !suffice(nil) {
+		return w.withOthers(p)
+	}
+	for i := len(rivals) - 1; i >= 0; i-- {
+		if suffice(rivals[i]) {
+			rivals = slices.Delete(rivals, i, i+1)
+		}
+	}
+	return rivals
 }
 
 // withOthers sometimes adds more victims to one.
@@ -55,7 +81,7 @@ func (w *world) aimAt(p *process) {
 	if !w.storm || !w.percent(w.mix.aim) {
 		return
 	}
-	victims := w.withOthers(p)
+	victims := w.around(p)
 	if configuration := &p.status.Configuration; p.status.ConfigurationIndex > p.status.Commit && w.percent(60) {
 		// Parting the old voters from the new is what leads to an abort, or to a leader on each side.
 		side := pick(w.dice, configuration.Transition.From, configuration.Transition.To)

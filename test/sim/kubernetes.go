@@ -162,7 +162,7 @@ func (k *kubernetes) createClaim(ordinal int) {
 	}
 	object := k.newObject()
 	k.claims[ordinal] = &claim{
-		Claim:    plan.Claim{Ordinal: ordinal, Object: object},
+		Claim:    plan.Claim{Ordinal: ordinal, Object: object, Provisioned: true},
 		disk:     k.w.newDisk(ordinal),
 		topology: map[string]string{plan.ZoneKey: zone, plan.HostKey: string(object.UID)},
 	}

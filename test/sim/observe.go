@@ -57,6 +57,10 @@ func (w *world) elected(p *process, before *view) {
 	w.paths.mark(inheritedJoint, s.Configuration.Next != nil)
 	w.paths.mark(inheritedAbort, s.Configuration.Transition.Aborted && s.ConfigurationIndex > s.Commit)
 	w.paths.mark(leaderOutsideConfiguration, !s.Configuration.IsVoter(s.ID))
+	if w.storm && len(w.leaders()) > 1 {
+		// The other leader must not serve a read that lacks this write.
+		w.call(p, true)
+	}
 	w.aimAt(p)
 }
 

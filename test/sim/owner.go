@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -169,6 +170,12 @@ func (o *owner) excuse() string {
 	case plan.VolumesLost, plan.NoQuorum, plan.NoHealthyQuorum:
 		if o.w.quorumLost() || o.foundersLost() {
 			return "Stalled, " + string(reason) + ": a quorum of disks is lost"
+		}
+	case plan.PodStuck, plan.ForeignData:
+		// With no leader to vouch for the others, no volume may be deleted.
+		lost := slices.ContainsFunc(o.k.livePods(), func(p *pod) bool { return p.claim.disk.lost })
+		if lost && o.w.founding.cluster == 0 {
+			return "Stalled, " + string(reason) + ": a disk was lost before the founding"
 		}
 	default:
 	}

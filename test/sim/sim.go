@@ -20,7 +20,7 @@ const (
 	// timeout is the election timeout, and the scale of every other time.
 	timeout = time.Second
 	// patience is how long the calm may last.
-	patience = 180 * timeout
+	patience = 400 * timeout
 	// maxEvents ends a run that spins without time passing.
 	maxEvents = 2_000_000
 	// addresses is how many places there are for a process to listen.
