@@ -55,6 +55,8 @@ func (n *Node) readiness() error {
 		return errors.New("catching up")
 	case !status.Ready:
 		return errors.New(cmp.Or(string(status.State), "loading"))
+	case status.Problem != "" && n.leftBehind():
+		return errors.New(status.Problem)
 	case n.config.Readiness != nil:
 		return n.config.Readiness()
 	}

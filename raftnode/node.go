@@ -97,7 +97,7 @@ func Start(config Config) (*Node, error) {
 		applies:   make(chan applyJob, 1),
 		proposals: map[uint64]chan<- result{},
 		unusable:  ErrNotMember,
-		room:      room{short: map[membership.ID]bool{}},
+		room:      room{silence: config.ElectionTimeout, short: map[membership.ID]bool{}},
 	}
 	n.streams.receiving = make(chan struct{}, 1)
 	n.metrics = newMetrics(n)

@@ -27,6 +27,8 @@ type room struct {
 	// unsaved is the index of the last snapshot that did not fit.
 	unsaved uint64
 
+	// silence is how long a follower counts unheard, so that a new leader does not begin by refusing.
+	silence time.Duration
 	// short has the followers whose last reply said that they are nearly full.
 	short map[membership.ID]bool
 	// clusterShort is what the leader last said, or says: that the cluster cannot grow.
@@ -50,7 +52,7 @@ func (r *room) tell(messages []core.Message, status *membership.Status) string {
 	own := r.ownProblem(status)
 	if status.State == membership.Leader {
 		roomy := func(id membership.ID) bool {
-			return !r.short[id] && status.ProgressOf(id).Answering && (id != status.ID || own == "")
+			return !r.short[id] && status.ProgressOf(id).SilentFor < r.silence && (id != status.ID || own == "")
 		}
 		r.clusterShort = (own != "" || len(r.short) > 0) &&
 			(!status.Configuration.WriteQuorum(roomy) || own != "" && r.successor(status) == 0)
@@ -89,6 +91,13 @@ func (r *room) successor(status *membership.Status) membership.ID {
 		}
 	}
 	return 0
+}
+
+// leftBehind reports whether the disk takes nothing while the cluster grows, so that clients should go elsewhere.
+func (n *Node) leftBehind() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.room.stalled != "" && !n.room.clusterShort
 }
 
 // makeRoom is for a Write that did not fit. It reports whether to try again at once.
