@@ -105,6 +105,10 @@ lint-generated:
 sim: ## Run the simulator on SEEDS seeds (10000)
 	go run ./test/sim/cmd/sim -seeds $(SEEDS)
 
+.PHONY: soak
+soak: ## Run ROUNDS (200) rounds of kill -9 from SEED (1), then measure what ten times the load costs
+	go test -v -count=1 -timeout 0 ./test/process -run Kill -bench TenTimes -benchtime 1x -rounds $(or $(ROUNDS),200) -seed $(or $(SEED),1)
+
 e2e: images ## Run the end-to-end tests on a new cluster; E2E_ARGS='-run NAME' picks some
 	hack/with-cluster $(MAKE) install e2e-run
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -100,6 +101,9 @@ func (r *recovery) online(ctx context.Context) error {
 }
 
 func (r *recovery) offline() error {
+	if _, _, err := net.SplitHostPort(r.address); err != nil && r.address != "" {
+		return err
+	}
 	var statuses []membership.Status
 	dirOf := map[membership.ID]string{}
 	for _, dir := range r.dirs {

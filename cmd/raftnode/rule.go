@@ -67,10 +67,15 @@ func (r *ruleFlags) rules(voters []membership.Member) (quorum.Rules, error) {
 	switch {
 	case r.write != 0:
 		weights, err := byID(voters, r.weights, func(weight int) int { return weight })
+		total := 0
 		for _, id := range ids {
 			if _, given := weights[id]; !given {
 				weights[id] = 1
 			}
+			total += weights[id]
+		}
+		if err == nil && (r.write < 0 || r.write > total) {
+			err = fmt.Errorf("--write is %d; it must be between 1 and the voters' total weight, %d", r.write, total)
 		}
 		return quorum.Weighted(r.write, weights), err
 	case r.weights != nil:

@@ -63,6 +63,9 @@ func adminCommand(command *cobra.Command, s *session, run adminFunc) *cobra.Comm
 		if (*tlsDir != "") == *insecure {
 			return errors.New("give either --tls-dir or --insecure, and not both")
 		}
+		if *timeout <= 0 {
+			return errors.New("--timeout must be more than zero")
+		}
 		if !*insecure {
 			identity, err := certs.Load(filepath.Join(*tlsDir, certs.AdminDir), nil)
 			if err != nil {
@@ -112,7 +115,9 @@ func (s *session) ask(ctx context.Context, address string) (remote, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	status, err := s.clients[address].Status(ctx)
-	if err != nil {
+	if err != nil && s.tls == nil {
+		return remote{}, fmt.Errorf("%s does not answer without TLS (if it has certificates, give --tls-dir): %w", address, err)
+	} else if err != nil {
 		return remote{}, fmt.Errorf("%s does not answer: %w", address, err)
 	}
 	return remote{s.clients[address], address, status}, nil
