@@ -2,16 +2,15 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"quorate.dev/quorate/raftnode"
+	"quorate.dev/quorate/raftnode/kv"
 	"quorate.dev/quorate/raftnode/membership"
 )
 
@@ -64,6 +63,7 @@ func newRestoreCommand() *cobra.Command {
 		Use:   "restore FILE PEER_ADDR...",
 		Short: "Found a cluster with the data of a backup",
 		Long: "Found a new cluster with the data of a backup, and with these blank nodes as its voters.\n" +
+			"FILE may also come from `etcdctl snapshot save`, of Quorate or of etcd.\n" +
 			"With --replace-data they may be in a cluster: the first takes the backup in place of its data, and the\n" +
 			"other members stop serving until they are emptied and added again.",
 		Args: cobra.MinimumNArgs(2),
@@ -76,9 +76,11 @@ func newRestoreCommand() *cobra.Command {
 }
 
 func restore(ctx context.Context, s *session, path string, addresses []string, rule *ruleFlags, replace bool) error {
-	if _, err := raftnode.VerifyBackupFile(path); err != nil {
+	file, err := kv.OpenBackup(path)
+	if err != nil {
 		return err
 	}
+	defer func() { _ = file.Close() }() // It was only read.
 	nodes, err := s.reachEach(ctx, addresses)
 	if err != nil {
 		return err
@@ -101,11 +103,7 @@ func restore(ctx context.Context, s *session, path string, addresses []string, r
 	}
 
 	successor := newClusterID()
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(first.Stage(ctx, first.target(), successor, first.member(), file), file.Close()); err != nil {
+	if err := first.Stage(ctx, first.target(), successor, first.member(), file); err != nil {
 		return fmt.Errorf("%s did not take the backup, and nothing has changed: %w", first.address, err)
 	}
 	if err := fence(ctx, successor, append(slices.Clone(stopped), first)); err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -23,11 +24,16 @@ func newServeCommand() *cobra.Command {
 	var (
 		config   raftnode.Config
 		settings kv.Settings
+		options  kv.Options
 	)
 	flags := flag.NewFlagSet("serve", flag.ContinueOnError)
 	config.AddFlags(flags)
 	flags.Int64Var(&settings.Quota, "kv-quota", kv.DefaultQuota, "most bytes of keys, values and history")
 	flags.DurationVar(&settings.KeepHistory, "kv-keep-history", kv.DefaultKeepHistory, "how long past revisions stay readable")
+	flags.StringVar(&options.MemberURL, "kv-member-url", "", "this member's URL in etcd's member list (default: from its addresses)")
+	flags.StringVar(&options.ServiceURL, "kv-service-url", "", "a URL that reaches any member, for etcd's member list")
+	flags.DurationVar(&options.MaxConnectionAge, "kv-max-connection-age", kv.DefaultMaxConnectionAge,
+		"when a client is asked to connect anew; open calls go on")
 	// Before parsing, so that a flag wins over its variable.
 	environmentErr := envflag.Apply(flags)
 
@@ -42,21 +48,22 @@ func newServeCommand() *cobra.Command {
 				return environmentErr
 			}
 			config.Logger = slog.New(slog.NewJSONHandler(command.ErrOrStderr(), nil))
-			return serve(command.Context(), config, settings)
+			return serve(command.Context(), config, settings, options)
 		},
 	}
 	command.Flags().AddGoFlagSet(flags)
 	return command
 }
 
-func serve(ctx context.Context, config raftnode.Config, settings kv.Settings) error {
-	if err := settings.Validate(); err != nil {
+func serve(ctx context.Context, config raftnode.Config, settings kv.Settings, options kv.Options) error {
+	if err := errors.Join(settings.Validate(), options.Validate()); err != nil {
 		return err
 	}
 	tlsConfig, err := config.ClientTLS()
 	if err != nil {
 		return err
 	}
+	options.TLS = tlsConfig
 	// The port opens only once the member has caught up, which is too late to learn that it cannot.
 	trial, err := listenForClients(ctx, config.ClientAddr)
 	if err != nil {
@@ -68,7 +75,7 @@ func serve(ctx context.Context, config raftnode.Config, settings kv.Settings) er
 	store := kv.NewStore()
 	config.Machines = map[string]raftnode.StateMachine{kv.Name: store}
 	return raftnode.Run(ctx, config, func(ctx context.Context, node *raftnode.Node) error {
-		return serveClients(ctx, kv.NewServer(store, node, tlsConfig), config.ClientAddr, settings)
+		return serveClients(ctx, kv.NewServer(store, node, options), config.ClientAddr, settings)
 	})
 }
 

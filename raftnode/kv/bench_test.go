@@ -96,7 +96,7 @@ func BenchmarkServer(b *testing.B) {
 	node := filled(b, keys)
 	empty := &Server{grpc: grpc.NewServer(), health: health.NewServer()}
 	pb.RegisterKVServer(empty.grpc, emptyService{})
-	servers := map[string]string{"store": listen(b, NewServer(node.store, node, nil)), "empty": listen(b, empty)}
+	servers := map[string]string{"store": listen(b, NewServer(node.store, node, Options{})), "empty": listen(b, empty)}
 	value := string(benchValue)
 	for _, c := range []struct{ op, server string }{{"get", "store"}, {"get", "empty"}, {"put", "store"}, {"put", "empty"}} {
 		b.Run(c.op+"/"+c.server, func(b *testing.B) {

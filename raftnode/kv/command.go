@@ -23,6 +23,16 @@ const (
 	kindCompact = 3
 	// kindSettings: the quota in bytes, and the time to keep history in nanoseconds.
 	kindSettings = 4
+	// kindGrant: a lease's id, and its time to live in seconds.
+	kindGrant = 5
+	// kindRevoke: a lease's id.
+	kindRevoke = 6
+	// kindRenew: the ids of leases.
+	kindRenew = 7
+	// kindExpire: for each lease, its id and the index of the grant or renewal that has run out.
+	kindExpire = 8
+	// kindAnnounce: an announcement.
+	kindAnnounce = 9
 )
 
 const (
@@ -86,12 +96,14 @@ func encodeTxn(request *pb.TxnRequest) ([]byte, error) {
 	return proto.MarshalOptions{}.MarshalAppend([]byte{commandFormat, kindTxn}, request)
 }
 
-func encodeCompact(revision int64) []byte {
-	return appendNumbers([]byte{commandFormat, kindCompact}, revision)
+func encodeNumbers(kind byte, numbers ...int64) []byte {
+	return appendNumbers([]byte{commandFormat, kind}, numbers...)
 }
 
+func encodeCompact(revision int64) []byte { return encodeNumbers(kindCompact, revision) }
+
 func encodeSettings(settings Settings) []byte {
-	return appendNumbers([]byte{commandFormat, kindSettings}, settings.Quota, int64(settings.KeepHistory))
+	return encodeNumbers(kindSettings, settings.Quota, int64(settings.KeepHistory))
 }
 
 func decodeSettings(body []byte) (Settings, error) {
@@ -118,3 +130,16 @@ func decodeNumbers(data []byte, numbers ...*int64) error {
 	}
 	return nil
 }
+
+// decodeList reads any number of groups of so many numbers.
+func decodeList(data []byte, group int) ([]int64, error) {
+	if len(data)%(8*group) != 0 {
+		return nil, errMalformed
+	}
+	numbers := make([]int64, len(data)/8)
+	_, err := binary.Decode(data, binary.LittleEndian, numbers)
+	return numbers, err
+}
+
+// done is the result of a command that has nothing to tell.
+type done struct{}

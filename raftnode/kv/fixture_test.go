@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -70,20 +72,41 @@ func (n *fakeNode) Propose(ctx context.Context, _ string, data []byte) (any, err
 	return n.store.Apply(raftnode.Command{Index: n.index, Data: data, Local: true})
 }
 
+func (n *fakeNode) ProposeAsLeader(ctx context.Context, machine string, data []byte) (any, error) {
+	if *n.state.Load() != membership.Leader {
+		return nil, raftnode.ErrNotLeader
+	}
+	return n.Propose(ctx, machine, data)
+}
+
+func (n *fakeNode) CallLeader(ctx context.Context, _ string, request []byte) ([]byte, error) {
+	return n.store.HandleCall(ctx, request)
+}
+
+func (n *fakeNode) Transfer(context.Context, membership.ID) error { return errors.ErrUnsupported }
+
+func (n *fakeNode) Backup(_ context.Context, w io.Writer) error {
+	return raftnode.WriteBackup(w, 1, map[string]raftnode.Snapshot{Name: raftnode.SnapshotFunc(n.store.view().save)})
+}
+
 func (n *fakeNode) Read(ctx context.Context) error {
 	n.reads.Add(1)
 	return n.pass(ctx)
 }
 
 func (n *fakeNode) Status() membership.Status {
+	leader := membership.ID(7)
+	if *n.state.Load() == membership.Candidate {
+		leader = 0
+	}
 	return membership.Status{
-		ID: 7, Cluster: 9, Leader: 7, State: *n.state.Load(), Ballot: membership.Ballot{Round: 3, Owner: 7},
+		ID: 7, Cluster: 9, Leader: leader, State: *n.state.Load(), Ballot: membership.Ballot{Round: 3, Owner: 7},
 		Commit: 21, Applied: 20, Problem: map[bool]string{true: "the disk is full"}[n.diskFull.Load()],
 	}
 }
 
 func (n *fakeNode) replica() *replica {
-	return &replica{store: n.store, node: n, timeout: requestTimeout}
+	return &replica{store: n.store, node: n, timeout: requestTimeout, stopping: context.Background()}
 }
 
 func (n *fakeNode) service() kvService { return kvService{replica: n.replica()} }
@@ -120,7 +143,7 @@ func dial(t testing.TB, address string, tlsConfig *tls.Config) *clientv3.Client 
 func serve(t testing.TB) (*fakeNode, *clientv3.Client) {
 	t.Helper()
 	node := newFakeNode()
-	return node, dial(t, listen(t, NewServer(node.store, node, nil)), nil)
+	return node, dial(t, listen(t, NewServer(node.store, node, Options{})), nil)
 }
 
 func must[T any](value T, err error) func(testing.TB) T {

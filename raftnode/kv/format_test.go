@@ -70,7 +70,7 @@ func TestGoldenBytes(t *testing.T) {
 
 func TestCommandThatIsNotUnderstoodStopsTheMember(t *testing.T) {
 	for command, want := range map[string]error{
-		"02 01 00 01 61": errNewer, "01 05": errNewer, "01 01 10 01 61": errNewer,
+		"02 01 00 01 61": errNewer, "01 7f": errNewer, "01 01 10 01 61": errNewer,
 		"": errMalformed, "01": errMalformed, "00 01 00 01 61": errMalformed, "01 01": errMalformed,
 		"01 01 00 02 61": errMalformed, "01 01 08 05": errMalformed, "01 02 12": errMalformed, "01 03 04": errMalformed,
 		"01 04 0000000000000000 0100000000000000": errMalformed,
@@ -102,7 +102,7 @@ func TestBadSnapshotLeavesTheStoreAlone(t *testing.T) {
 		want   error
 	}{
 		{"format", 10, "02", errNewer},
-		{"tag", 43, "04", errNewer},
+		{"tag", 43, "7f", errNewer},
 		{"revision", 27, "06", errMalformed},
 		{"compacted", 35, "06", errMalformed},
 		{"huge key", 44, "ffffffff7f", errMalformed},

@@ -103,7 +103,7 @@ func edgeRequests() []proto.Message {
 func TestAnswersAreThoseOfEtcd(t *testing.T) {
 	etcd := startEtcd(t)
 	node := newFakeNode()
-	ours := pb.NewKVClient(connect(t, listen(t, NewServer(node.store, node, nil))))
+	ours := pb.NewKVClient(connect(t, listen(t, NewServer(node.store, node, Options{}))))
 	seen := map[string]int{}
 	compare := func(t *testing.T, step int, request proto.Message) {
 		want := call(t.Context(), etcd, request)

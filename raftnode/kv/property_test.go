@@ -23,7 +23,7 @@ func TestStoreFollowsTheModel(t *testing.T) {
 			quota := []int64{DefaultQuota, int64(g.keys)*100 + 4000}[seed%2]
 			node.configure(t, Settings{Quota: quota})
 			m := newModel(quota)
-			client := pb.NewKVClient(connect(t, listen(t, NewServer(node.store, node, nil))))
+			client := pb.NewKVClient(connect(t, listen(t, NewServer(node.store, node, Options{}))))
 			var captured raftnode.Snapshot
 			var capturedBytes []byte
 
@@ -70,7 +70,7 @@ func checkSwept(t testing.TB, store *Store) {
 		more = store.sweep()
 	}
 	s := store.view()
-	var held int64
+	held := int64(s.leases.byID.Len()) * recordOverhead
 	for _, keys := range []*tree{s.live, s.deleted} {
 		keys.Scan(func(e entry) bool {
 			held += e.latest.cost()

@@ -8,7 +8,7 @@ import (
 // put is a Txn of one Put, with one search and less to allocate. It may change the request.
 func (s *state) put(request *pb.PutRequest) (previous record, err error) {
 	at := s.find(request.Key)
-	if err := completePut(request, at.current); err != nil {
+	if err := s.completePut(request, at.current); err != nil {
 		return nil, err
 	}
 	if err := s.checkGrowth(cost(request.Key, request.Value)); err != nil {
@@ -19,10 +19,11 @@ func (s *state) put(request *pb.PutRequest) (previous record, err error) {
 }
 
 // completePut checks a Put, and fills in what it leaves as it was.
-func completePut(request *pb.PutRequest, current record) error {
+func (s *state) completePut(request *pb.PutRequest, current record) error {
 	if request.Lease != 0 {
-		// No command grants one.
-		return rpctypes.ErrGRPCLeaseNotFound
+		if _, exists := s.leases.get(request.Lease); !exists {
+			return rpctypes.ErrGRPCLeaseNotFound
+		}
 	}
 	if current == nil && (request.IgnoreValue || request.IgnoreLease) {
 		return rpctypes.ErrGRPCKeyNotFound

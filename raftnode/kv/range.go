@@ -125,10 +125,13 @@ func keyValues(records ...record) []*mvccpb.KeyValue {
 	block := make([]mvccpb.KeyValue, len(records))
 	kvs := make([]*mvccpb.KeyValue, len(records))
 	for i, r := range records {
-		kv := &block[i]
-		kv.Key, kv.Value, kv.Lease = r.key(), r.value(), r.lease()
-		kv.CreateRevision, kv.ModRevision, kv.Version = r.created(), r.modified(), r.version()
-		kvs[i] = kv
+		kvs[i] = r.fill(&block[i])
 	}
 	return kvs
+}
+
+func (r record) fill(kv *mvccpb.KeyValue) *mvccpb.KeyValue {
+	kv.Key, kv.Value, kv.Lease = r.key(), r.value(), r.lease()
+	kv.CreateRevision, kv.ModRevision, kv.Version = r.created(), r.modified(), r.version()
+	return kv
 }

@@ -26,6 +26,8 @@ type replica struct {
 	store   *Store
 	node    Node
 	timeout time.Duration
+	// stopping ends when the server starts to shut down.
+	stopping context.Context
 }
 
 func (r *replica) bound(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -103,3 +105,9 @@ func (r *replica) sign(header *pb.ResponseHeader) *pb.ResponseHeader {
 	header.ClusterId, header.MemberId, header.RaftTerm = uint64(node.Cluster), uint64(node.ID), node.Ballot.Round
 	return header
 }
+
+func (r *replica) header(revision int64) *pb.ResponseHeader {
+	return r.sign(&pb.ResponseHeader{Revision: revision})
+}
+
+func (r *replica) presentHeader() *pb.ResponseHeader { return r.header(r.store.hub.present()) }

@@ -123,7 +123,7 @@ func TestStatus(t *testing.T) {
 
 func TestShutdownLetsCallsFinishUntilItsContextEnds(t *testing.T) {
 	node := newFakeNode()
-	server := NewServer(node.store, node, nil)
+	server := NewServer(node.store, node, Options{})
 	connection := connect(t, listen(t, server))
 	health := must(grpc_health_v1.NewHealthClient(connection).Watch(t.Context(), &grpc_health_v1.HealthCheckRequest{}))(t)
 	equal(t, "health", must(health.Recv())(t).Status, grpc_health_v1.HealthCheckResponse_SERVING)
@@ -150,7 +150,7 @@ func TestTLS(t *testing.T) {
 	serverSide := must(certs.FromPEM(ca.Cert, must(ca.IssueServer([]string{"127.0.0.1"}, now, time.Hour))(t)))(t)
 	clientSide := must(certs.FromPEM(ca.Cert, must(ca.IssueClient("user", now, time.Hour))(t)))(t)
 	node := newFakeNode()
-	address := listen(t, NewServer(node.store, node, serverSide.ClientServer()))
+	address := listen(t, NewServer(node.store, node, Options{TLS: serverSide.ClientServer()}))
 	must(dial(t, address, clientSide.UserClient()).Put(t.Context(), "a", ""))(t)
 	_, err := pb.NewKVClient(connect(t, address)).Range(t.Context(), &pb.RangeRequest{Key: []byte("a")})
 	equal(t, "code in plain text", status.Code(err), codes.Unavailable)
@@ -159,7 +159,7 @@ func TestTLS(t *testing.T) {
 func TestIdleClientMayPing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node, listener := newFakeNode(), bufconn.Listen(1<<16)
-		server, served := NewServer(node.store, node, nil), make(chan error)
+		server, served := NewServer(node.store, node, Options{MaxConnectionAge: time.Hour}), make(chan error)
 		go func() { served <- server.Serve(listener) }()
 		connection := must(grpc.NewClient("passthrough:///memory",
 			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }),

@@ -179,9 +179,9 @@ func (s kvService) Compact(ctx context.Context, request *pb.CompactionRequest) (
 	if err != nil {
 		return nil, err
 	}
-	for request.Physical && s.store.sweep() {
-		if err := ctx.Err(); err != nil {
-			return nil, clientError(err)
+	if request.Physical {
+		if err := s.sweepAll(ctx); err != nil {
+			return nil, err
 		}
 	}
 	s.sign(response.Header)

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"time"
 
 	"quorate.dev/quorate/raftnode"
@@ -28,6 +30,10 @@ const (
 	tagEvent = 2
 	// tagEnd closes the snapshot.
 	tagEnd = 3
+	// tagLease: three numbers, the id, the time to live and the index of the last renewal. By id, after the records.
+	tagLease = 4
+	// tagURL: two numbers, a member's id and a length, and then its client URL. By id, after the leases.
+	tagURL = 5
 )
 
 func (s *state) save(w io.Writer) error {
@@ -37,15 +43,16 @@ func (s *state) save(w io.Writer) error {
 	if _, err := out.Write(header); err != nil {
 		return err
 	}
-	for r := range s.records(everyKey, s.compacted) {
-		if r.modified() < s.compacted {
-			if err := saveRecord(out, tagBase, r); err != nil {
-				return err
-			}
-		}
+	if err := s.saveRecords(out, s.revision); err != nil {
+		return err
 	}
-	for position := s.history.after(s.compacted - 1); position < s.history.end; position++ {
-		if err := saveRecord(out, tagEvent, s.history.at(position).record); err != nil {
+	// The writer keeps its first error for Flush.
+	s.leases.byID.Scan(func(l lease) bool {
+		_, err := out.Write(appendNumbers(append(out.AvailableBuffer(), tagLease), l.id, l.ttl, l.renewed))
+		return err == nil
+	})
+	for _, id := range slices.Sorted(maps.Keys(s.urls)) {
+		if _, err := out.Write(append(appendNumbers([]byte{tagURL}, int64(id), int64(len(s.urls[id]))), s.urls[id]...)); err != nil {
 			return err
 		}
 	}
@@ -53,6 +60,23 @@ func (s *state) save(w io.Writer) error {
 		return err
 	}
 	return out.Flush()
+}
+
+// saveRecords writes all that are kept, up to a revision.
+func (s *state) saveRecords(out *bufio.Writer, revision int64) error {
+	for r := range s.records(everyKey, s.compacted) {
+		if r.modified() < s.compacted {
+			if err := saveRecord(out, tagBase, r); err != nil {
+				return err
+			}
+		}
+	}
+	for position, end := s.history.after(s.compacted-1), s.history.after(revision); position < end; position++ {
+		if err := saveRecord(out, tagEvent, s.history.at(position).record); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func saveRecord(out *bufio.Writer, tag byte, r record) error {
@@ -123,17 +147,56 @@ func (s *state) loadItems(in *bufio.Reader) error {
 		if err != nil || tag == tagEnd {
 			return err
 		}
-		if tag != tagBase && tag != tagEvent {
-			return fmt.Errorf("it has an item of kind %d: %w", tag, errNewer)
+		switch tag {
+		case tagBase:
+			err = loadInto(in, s.loadBase)
+		case tagEvent:
+			err = loadInto(in, s.loadEvent)
+		case tagLease:
+			err = s.loadLease(in)
+		case tagURL:
+			err = s.loadURL(in)
+		default:
+			err = fmt.Errorf("it has an item of kind %d: %w", tag, errNewer)
 		}
-		r, err := loadRecord(in)
 		if err != nil {
 			return err
 		}
-		if fits := tag == tagBase && s.loadBase(r) || tag == tagEvent && s.loadEvent(r); !fits {
-			return fmt.Errorf("%w: a record of revision %d is out of place", errMalformed, r.modified())
-		}
 	}
+}
+
+func (s *state) loadLease(in io.Reader) error {
+	var l struct{ ID, TTL, Renewed int64 }
+	if err := binary.Read(in, binary.LittleEndian, &l); err != nil {
+		return err
+	}
+	if !validLease(l.ID, l.TTL) {
+		return fmt.Errorf("%w: a lease reads %+v", errMalformed, l)
+	}
+	s.startLease(l.ID, l.TTL, l.Renewed)
+	return nil
+}
+
+func (s *state) loadURL(in io.Reader) error {
+	var head struct{ Member, Size uint64 }
+	if err := binary.Read(in, binary.LittleEndian, &head); err != nil {
+		return err
+	}
+	if head.Size > raftnode.MaxCommand {
+		return fmt.Errorf("%w: a URL has %d bytes", errMalformed, head.Size)
+	}
+	url := make([]byte, head.Size)
+	_, err := io.ReadFull(in, url)
+	s.urls[head.Member] = string(url)
+	return err
+}
+
+func loadInto(in *bufio.Reader, place func(record) (fits bool)) error {
+	r, err := loadRecord(in)
+	if err == nil && !place(r) {
+		return fmt.Errorf("%w: a record of revision %d is out of place", errMalformed, r.modified())
+	}
+	return err
 }
 
 func loadRecord(in *bufio.Reader) (record, error) {
@@ -160,6 +223,7 @@ func (s *state) loadBase(r record) (fits bool) {
 		return false
 	}
 	s.live.Load(entry{latest: r})
+	s.leases.reattach(nil, r)
 	s.liveBytes += r.cost()
 	return true
 }

@@ -24,9 +24,12 @@ type state struct {
 	hint btree.PathHint
 	// history has every event from revision compacted on, and earlier ones until they are swept.
 	history history
+	leases  leases
+	urls    clientURLs
 
-	// What the quota counts: the cost of the live keys' latest versions; that of all records ever replaced and of
-	// all deletions; and how much of the latter has been compacted. Members agree on liveBytes and garbage-freed.
+	// What the quota counts: the cost of the leases and the live keys' latest versions; that of all records ever
+	// replaced and of all deletions; and how much of the latter has been compacted.
+	// Members agree on liveBytes and garbage-freed.
 	liveBytes, garbage, freed int64
 
 	// Compaction takes effect at once, and the memory follows bit by bit: the events from swept up to sweepEnd
@@ -39,6 +42,8 @@ func newState() *state {
 	return &state{
 		settings:  Settings{}.withDefaults(),
 		revision:  1,
+		leases:    newLeases(),
+		urls:      clientURLs{},
 		compacted: neverCompacted,
 		live:      btree.NewBTreeGOptions(less, btree.Options{NoLocks: true}),
 		deleted:   btree.NewBTreeGOptions(less, btree.Options{NoLocks: true}),
@@ -52,7 +57,7 @@ func (s *state) view() *state {
 	}
 	view := *s
 	view.readOnly = true
-	view.live, view.deleted = s.live.Copy(), s.deleted.Copy()
+	view.live, view.deleted, view.leases = s.live.Copy(), s.deleted.Copy(), s.leases.copy()
 	return &view
 }
 
@@ -92,6 +97,7 @@ func (s *state) add(at slot, r record) {
 		s.live.SetHint(at.then(r), &s.hint)
 		s.liveBytes += r.cost()
 	}
+	s.leases.reattach(at.current, r)
 	s.history.add(event{r, s.garbage})
 	s.revision = r.modified()
 }

@@ -4,7 +4,7 @@
 //
 //	store := kv.NewStore()
 //	node, err := raftnode.Start(raftnode.Config{Machines: map[string]raftnode.StateMachine{kv.Name: store}})
-//	server := kv.NewServer(store, node, tlsConfig)
+//	server := kv.NewServer(store, node, kv.Options{TLS: tlsConfig})
 //	go server.Run(ctx, kv.Settings{})
 //	err = server.Serve(listener)
 package kv
@@ -41,6 +41,7 @@ type Store struct {
 	// refusing: the quota has refused a write, and neither it nor the bytes in use have changed since.
 	refusing bool
 
+	hub hub
 	// crowded wakes Server.Run when history nears the quota.
 	crowded chan struct{}
 }
@@ -48,11 +49,12 @@ type Store struct {
 var _ interface {
 	raftnode.StateMachine
 	raftnode.Recoverer
+	raftnode.LeaderHandler
 } = (*Store)(nil)
 
 // NewStore makes an empty store with the default Settings.
 func NewStore() *Store {
-	return &Store{state: newState(), crowded: make(chan struct{}, 1)}
+	return &Store{state: newState(), hub: hub{revision: 1}, crowded: make(chan struct{}, 1)}
 }
 
 // Apply carries out a command that a Server has proposed. It fails on one that it does not understand.
@@ -60,7 +62,7 @@ func (s *Store) Apply(command raftnode.Command) (any, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.shared = nil
-	usedBefore := s.state.usedBytes()
+	usedBefore, firstEvent := s.state.usedBytes(), s.state.history.end
 	result, err := s.state.apply(command)
 	if err != nil {
 		return nil, fmt.Errorf("kv: cannot apply the command at index %d: %w", command.Index, err)
@@ -70,6 +72,9 @@ func (s *Store) Apply(command raftnode.Command) (any, error) {
 		s.refusing = true
 	} else if s.state.usedBytes() != usedBefore || command.Data[1] == kindSettings {
 		s.refusing = false
+	}
+	if s.state.history.end > firstEvent {
+		s.hub.publish(s.state, firstEvent)
 	}
 	s.state.sweep(sweepPerCommand)
 	if s.state.crowded() {
@@ -103,6 +108,16 @@ func (s *state) apply(command raftnode.Command) (result any, err error) {
 			s.settings = settings
 		}
 		return settings, err
+	case kindGrant:
+		return s.applyGrant(body, int64(command.Index))
+	case kindRevoke:
+		return s.applyRevoke(body)
+	case kindRenew:
+		return s.applyRenew(body, int64(command.Index))
+	case kindExpire:
+		return s.applyExpire(body)
+	case kindAnnounce:
+		return s.applyAnnounce(body)
 	default:
 		return nil, fmt.Errorf("it is of kind %d: %w", kind, errNewer)
 	}
@@ -155,6 +170,7 @@ func (s *Store) Recovered(index uint64) error {
 	s.shared, s.refusing = nil, false
 	s.state.revision = max(s.state.revision, int64(index))
 	s.state.compact(s.state.revision)
+	s.hub.jump(s.state.revision)
 	return nil
 }
 
@@ -172,6 +188,7 @@ func (s *Store) Restore(snapshot io.Reader) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.state, s.shared, s.refusing = restored, nil, false
+	s.hub.jump(restored.revision)
 	return nil
 }
 
@@ -206,13 +223,14 @@ type summary struct {
 	settings                                  Settings
 	revision, compacted, usedBytes, makesRoom int64
 	refusing                                  bool
+	urls                                      clientURLs
 }
 
 func (s *Store) summary() summary {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	now := s.state
-	return summary{now.settings, now.revision, now.compacted, now.usedBytes(), now.makesRoom(), s.refusing}
+	return summary{now.settings, now.revision, now.compacted, now.usedBytes(), now.makesRoom(), s.refusing, now.urls}
 }
 
 // sweep releases some compacted memory, and reports whether more is left.

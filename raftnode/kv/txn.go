@@ -85,7 +85,7 @@ func (t *transaction) plan(request *pb.TxnRequest) error {
 				err = t.checkRevision(revision)
 			}
 		case *pb.RequestOp_RequestPut:
-			err = completePut(op.RequestPut, t.get(op.RequestPut.Key, t.revision))
+			err = t.completePut(op.RequestPut, t.get(op.RequestPut.Key, t.revision))
 			t.growth += cost(op.RequestPut.Key, op.RequestPut.Value)
 		case *pb.RequestOp_RequestTxn:
 			err = t.plan(op.RequestTxn)

@@ -18,15 +18,19 @@ const (
 )
 
 // Run looks after the store until the context ends, and then returns nil. Every member must call it, once.
-// While the member leads, it puts these settings in force and compacts history. It fails only on invalid settings.
+// While the member leads, it puts these settings in force, compacts history and expires leases. It fails only on
+// invalid settings.
 func (s *Server) Run(ctx context.Context, settings Settings) error {
 	if err := settings.Validate(); err != nil {
 		return err
 	}
-	// Sweeping is apart so that it never waits for a quorum, nor a compaction for it.
-	var sweeper sync.WaitGroup
-	defer sweeper.Wait()
-	sweeper.Go(func() {
+	// The chores are apart, so that none waits for another.
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	var leading reign
+	chores.Go(func() { repeat(ctx, nil, func() { s.replica.expireLeases(ctx, &leading) }) })
+	chores.Go(func() { repeat(ctx, nil, func() { s.announce(ctx) }) })
+	chores.Go(func() {
 		repeat(ctx, nil, func() {
 			for ctx.Err() == nil && s.replica.store.sweep() {
 				runtime.Gosched()

@@ -1,0 +1,83 @@
+package kv
+
+import (
+	"context"
+	"time"
+
+	"quorate.dev/quorate/raftnode/membership"
+)
+
+const (
+	// leaseGrace is how long a new leader expires nothing, unless a lease's whole life is shorter. There may have
+	// been no quorum to renew it with.
+	leaseGrace = 10 * time.Second
+	// leasesPerCommand bounds the renewals or expiries in one command.
+	leasesPerCommand = 1024
+)
+
+// reign is since when this member has led under one ballot.
+type reign struct {
+	ballot membership.Ballot
+	since  time.Time
+}
+
+// expireLeases proposes the end of the leases that have run out, if this member leads.
+func (r *replica) expireLeases(ctx context.Context, leading *reign) {
+	for {
+		node, now := r.node.Status(), time.Now()
+		if node.State != membership.Leader {
+			*leading = reign{}
+			return
+		}
+		if leading.since.IsZero() || leading.ballot != node.Ballot {
+			*leading = reign{node.Ballot, now}
+		}
+		due := r.store.dueLeases(now, now.Sub(leading.since))
+		if len(due) == 0 {
+			return
+		}
+		// Only as the leader: a successor gives its own grace.
+		bounded, cancel := r.bound(ctx)
+		_, err := r.node.ProposeAsLeader(bounded, Name, encodeNumbers(kindExpire, due...))
+		cancel()
+		if err != nil {
+			return
+		}
+	}
+}
+
+// dueLeases gives the body of a kindExpire command, for a leader that has led for so long.
+func (s *Store) dueLeases(now time.Time, led time.Duration) (due []int64) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	s.state.leases.byDeadline.Scan(func(l lease) bool {
+		if l.deadline.After(now) {
+			return false
+		}
+		if led >= min(leaseGrace, time.Duration(l.ttl)*time.Second) {
+			due = append(due, l.id, l.renewed)
+		}
+		return len(due) < 2*leasesPerCommand
+	})
+	return due
+}
+
+// callRemaining starts a call to the leader that asks how many whole seconds a lease has left. Its id follows.
+const callRemaining = 1
+
+// HandleCall tells another member's Server how long a lease has left by the leader's clock, which is the one that
+// counts. It answers with nothing if the lease is unknown here.
+func (s *Store) HandleCall(_ context.Context, request []byte) ([]byte, error) {
+	var id int64
+	if len(request) == 0 || request[0] != callRemaining || decodeNumbers(request[1:], &id) != nil {
+		return nil, errMalformed
+	}
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	if l, exists := s.state.leases.get(id); exists {
+		return appendNumbers(nil, l.remaining()), nil
+	}
+	return nil, nil
+}
+
+func (l lease) remaining() int64 { return max(0, int64(time.Until(l.deadline)/time.Second)) }
