@@ -3,12 +3,9 @@ package plugin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"math/rand/v2"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -16,7 +13,7 @@ import (
 
 	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/controllers/plan"
-	"quorate.dev/quorate/raftnode"
+	"quorate.dev/quorate/raftnode/kv"
 	"quorate.dev/quorate/raftnode/membership"
 )
 
@@ -38,15 +35,12 @@ func (s *session) newRestore() *cobra.Command {
 }
 
 func (s *session) restore(ctx context.Context, name, path string, yes bool, p patience) error {
-	var info raftnode.BackupInfo
-	err := readBackup(path, func(backup io.Reader) (err error) {
-		info, err = raftnode.VerifyBackup(backup)
-		return err
-	})
+	backup, err := kv.OpenBackup(path)
 	if err != nil {
-		return fmt.Errorf("cannot restore from %s, so nothing was changed: %w", path, err)
+		return fmt.Errorf("%w; nothing was changed", err)
 	}
-	s.say("Verified %s: %s through entry %d", path, list(info.Machines), info.Index)
+	defer func() { _ = backup.Close() }()
+	s.say("Verified %s", path)
 
 	cluster, first, err := s.awaitStage(ctx, name, p)
 	if err != nil {
@@ -66,21 +60,10 @@ func (s *session) restore(ctx context.Context, name, path string, yes bool, p pa
 	s.say("Sending it to %s", first.name)
 	sending, cancel := within(ctx, p.timeout)
 	defer cancel()
-	err = readBackup(path, func(backup io.Reader) error {
-		return first.client.Stage(sending, first.target(), successor, plan.NewMember(cluster, first.status.ID, first.name), backup)
-	})
-	if err != nil {
+	if err := first.client.Stage(sending, first.target(), successor, plan.NewMember(cluster, first.status.ID, first.name), backup); err != nil {
 		return fmt.Errorf("%s did not take the backup, so nothing was changed: %w", first.name, cmp.Or(context.Cause(sending), err))
 	}
 	return s.request(ctx, cluster, v1alpha1.Request{Kind: v1alpha1.RequestRestore, Members: []string{first.name}, Successor: successor.String()}, p)
-}
-
-func readBackup(path string, read func(io.Reader) error) error {
-	backup, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(read(backup), backup.Close())
 }
 
 // awaitStage finds the node that is to take the backup. It waits, as a restore often follows at once on the
