@@ -19,7 +19,7 @@ func (w *world) checkBounds(p *process, output *core.Output) {
 	if output.Write != nil {
 		within("one sync", output.Write.Entries, options.PendingBytes)
 	}
-	waiting := 0
+	waiting := -len(output.Failures) * commandSize
 	for _, c := range p.calls {
 		if c.write {
 			waiting += commandSize

@@ -135,7 +135,11 @@ func (w *world) destroy(p *process) {
 }
 
 func (w *world) separate(victims []*process, kind fault, length time.Duration) {
-	style, outward := pick(w.dice, dropping, holding, refusing, refusing), w.percent(50)
+	style, outward := pick(w.dice, dropping, holding, refusing, refusing, clogged), w.percent(50)
+	if w.mix.duel {
+		w.heal()
+		style, length = pick(w.dice, refusing, refusing, clogged), timeout/4+w.upTo(timeout)
+	}
 	w.say("the cut is %s", style)
 	for _, inside := range victims {
 		for _, outside := range w.running {

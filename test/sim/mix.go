@@ -25,11 +25,21 @@ type mix struct {
 	faults   []fault
 	faultGap time.Duration
 	aim      int
+	// duel: the only faults are partitions, each in place of the last, so that leaders with rival logs take turns.
+	duel bool
 	// losses is how many disks may be destroyed.
 	losses int
 
 	callGap time.Duration
 	options core.Options
+}
+
+func (m *mix) makeDuel(d dice) {
+	m.duel, m.faults, m.aim = true, []fault{partition}, pick(d, 40, 70, 90)
+	m.loss, m.delay, m.stray, m.callGap = 0, 0, 0, timeout/3
+	m.faultGap, m.options.MaxLagEntries, m.options.PendingBytes = timeout/3, 1000, 100*commandSize
+	m.latency, m.sync = min(m.latency, timeout/200), min(m.sync, timeout/200)
+	m.options.TransitionTimeout = pick(d, timeout/10, timeout/2)
 }
 
 func newMix(d dice) mix {

@@ -16,8 +16,7 @@ type network struct {
 // link is one direction between two addresses.
 type link struct {
 	cutUntil time.Duration
-	// holds: what is sent while it is cut arrives afterwards, as TCP would have it.
-	holds bool
+	style    cutStyle
 	// lastArrival keeps messages in order, unless a fault delays one.
 	lastArrival time.Duration
 }
@@ -69,11 +68,15 @@ func (w *world) transmit(from *process, m *core.Message) time.Duration {
 		return 0
 	}
 	l := &w.network.links[from.disk.address][to.disk.address]
-	if w.now < l.cutUntil && !l.holds || w.storm && w.percent(w.mix.loss) {
+	opens := w.now
+	if l.style != clogged || !m.Kind.Urgent() {
+		opens = max(opens, l.cutUntil)
+	}
+	if opens > w.now && l.style != holding || w.storm && w.percent(w.mix.loss) {
 		return 0
 	}
 	w.paths.mark(addressReused, to.disk != d && to.disk.address == d.address)
-	arrival := max(w.now, l.cutUntil) + w.latency()
+	arrival := opens + w.latency()
 	switch {
 	case w.storm && w.percent(w.mix.delay):
 		arrival += w.spell(3 * timeout)
@@ -151,14 +154,18 @@ type cutStyle string
 
 const (
 	dropping cutStyle = "dropping"
-	holding  cutStyle = "holding"
+	// holding: what is sent meanwhile arrives afterwards, as TCP would have it.
+	holding cutStyle = "holding"
+	// refusing: the connection is seen to close.
 	refusing cutStyle = "refusing"
+	// clogged: entries are lost, and heartbeats and votes get through.
+	clogged cutStyle = "clogged"
 )
 
 // cut stops what one process sends to another.
 func (w *world) cut(from, to *process, style cutStyle, length time.Duration) {
 	l := &w.network.links[from.disk.address][to.disk.address]
-	l.cutUntil, l.holds = max(l.cutUntil, w.now+length), style == holding
+	l.cutUntil, l.style = max(l.cutUntil, w.now+length), style
 	if style == refusing {
 		w.disconnect(from, to)
 		w.connect(from, to, length)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -28,7 +29,12 @@ func newReckless(w *world) *reckless {
 		w: w, makers: some(w.dice, ruleMakers), cluster: membership.ClusterID(w.Uint64() | 1),
 		gap: pick(w.dice, timeout/10, timeout/2), downtime: pick(w.dice, timeout/10, timeout, 4*timeout),
 	}
-	for address := range pick(w.dice, 2, 3, 4, 4, 4, 5, 5, 5, 6, 7) {
+	size := pick(w.dice, 2, 3, 4, 4, 4, 5, 5, 5, 6, 7)
+	if w.percent(40) {
+		w.mix.makeDuel(w.dice)
+		size, r.gap = w.between(3, 5), timeout/10
+	}
+	for address := range size {
 		r.disks = append(r.disks, w.newDisk(address))
 	}
 	return r
@@ -94,6 +100,9 @@ func (r *reckless) ask(p *process) {
 			return
 		case !w.storm:
 			change = r.towardsEveryone(&p.status)
+			if present := &p.status.Configuration; present.Rules.Equal(change.Rules) && reflect.DeepEqual(present.Members, change.Members) {
+				return
+			}
 		case w.percent(15):
 			p.transfer(pick(w.dice, append(r.everyone(), 0)...))
 			return

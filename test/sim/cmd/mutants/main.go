@@ -76,7 +76,7 @@ func catch(ctx context.Context, m mutant, root, dir, sound string) error {
 	// A fault can also make a run crash or hang. That shows little, so the search goes on to a wrong result.
 	for from := 1; from <= *seeds; {
 		output, err := exec.CommandContext(ctx, faulty, "-from", strconv.Itoa(from), "-seeds", strconv.Itoa(*seeds-from+1),
-			"-harm-only="+strconv.FormatBool(*harmOnly)).CombinedOutput()
+			"-harm-only="+strconv.FormatBool(*harmOnly || m.harmOnly)).CombinedOutput()
 		found := failure.FindStringSubmatch(string(output))
 		if found == nil {
 			return errors.Join(fmt.Errorf("no wrong result in %d seeds", *seeds), err)

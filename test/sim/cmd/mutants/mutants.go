@@ -11,6 +11,8 @@ import (
 type mutant struct {
 	name  string
 	edits []edit
+	// harmOnly: the fault confuses the checkers of the rules, so only harm counts.
+	harmOnly bool
 }
 
 // edit replaces text that must occur exactly once in a file.
@@ -23,47 +25,47 @@ const (
 )
 
 var mutants = []mutant{
-	{"no barrier", []edit{
+	{name: "no barrier", edits: []edit{
 		{"internal/core/change.go", "case !c.pastBarrier():\n", "case false:\n"},
 		{"internal/core/change.go", appendBarrier, appendIf + "!c.pastBarrier() && next.Transition.Aborted {"},
 		// A new leader is also spared the wait for its followers to catch up, which is a barrier by accident.
 		{"internal/core/change.go", "return c.healthy(p) && p.round >= round", "return p != nil && c.answering(p) && p.round >= round"},
 	}},
-	{"abort before the barrier", []edit{
+	{name: "abort before the barrier", edits: []edit{
 		{"internal/core/change.go", appendBarrier, appendIf + "!c.pastBarrier() && !next.Transition.Aborted {"},
 	}},
-	{"leaving a joint configuration before it commits", []edit{
+	{name: "leaving a joint configuration before it commits", edits: []edit{
 		{
 			"internal/core/change.go", "case !c.pastBarrier() || present.index > c.log.commit:",
 			"case !c.pastBarrier() || present.index > c.log.commit && present.Next == nil:",
 		},
 		{"internal/core/change.go", overlapTest, "if next != c.log.configuration().Next && !next.Overlaps(earlier.Configuration) {"},
 	}},
-	{"only one direction of overlap", []edit{
+	{name: "only one direction of overlap", edits: []edit{
 		{"raftnode/quorum/overlap.go", "return findGap(b.Read, a.Write)", "return nil"},
 		{"internal/core/change.go", overlapTest, "if !earlier.Overlaps(next) && !next.Overlaps(earlier.Configuration) {"},
 	}},
-	{"a joint election on the old side alone", []edit{
+	{name: "a joint election on the old side alone", edits: []edit{
 		{"raftnode/membership/configuration.go", " && (c.Next == nil || c.Next.ReadQuorum(present))", ""},
 		{"internal/core/election.go", "configuration.WriteQuorum(c.election.replied.has)", "configuration.Rules.Write.Satisfied(c.election.replied.has)"},
 	}},
-	{"ballots compared by round", []edit{
+	{name: "ballots compared by round", edits: []edit{
 		{
 			"raftnode/membership/status.go", "cmp.Or(cmp.Compare(b.Round, other.Round), cmp.Compare(b.Owner, other.Owner))",
 			"cmp.Compare(b.Round, other.Round)",
 		},
 	}},
-	{"the leader counting unsynced entries", []edit{
+	{name: "the leader counting unsynced entries", edits: []edit{
 		{"internal/core/lead.go", "self.advance(c.log.synced, c.now)", "self.advance(c.log.last().Index, c.now)"},
 	}},
-	{"ReadIndex by head count", []edit{
+	{name: "ReadIndex by head count", edits: []edit{
 		{
 			"internal/core/read.go", "return c.log.configuration().WriteQuorumReached(",
 			"return quorum.Majority(c.log.configuration().Rules.Voters()...).Write.Reached(",
 		},
 		{"internal/core/read.go", "package core\n", "package core\nimport \"quorate.dev/quorate/raftnode/quorum\"\n"},
 	}},
-	{"rollback by truncation", []edit{
+	{name: "rollback by truncation", edits: []edit{
 		{"internal/core/abort.go", "_ = c.appendConfiguration(abort)", `
 			last := c.log.configuration().index - 1
 			if !c.pastBarrier() || last < c.log.commit {
@@ -76,7 +78,7 @@ var mutants = []mutant{
 			}
 			c.endChange(ChangeResult{Err: ErrUnknownOutcome})`},
 	}},
-	{"an id reused after a wipe", []edit{
+	{name: "an id reused after a wipe", harmOnly: true, edits: []edit{
 		// Identity by address: a blank node answers to the id that it is called by.
 		{"internal/core/receive.go", "func (c *Core) Receive(m Message) {", `func (c *Core) Receive(m Message) {
 			if c.cluster == 0 && c.id != m.To && m.Ballot.Owner != 0 {
@@ -85,7 +87,7 @@ var mutants = []mutant{
 		// A system that reuses ids must take a log that has shrunk for a normal thing.
 		{"internal/core/follow.go", "c.err = ErrRolledBack\n\t\treturn\n", ""},
 	}},
-	{"a claim deleted on a stale observation", []edit{
+	{name: "a claim deleted on a stale observation", edits: []edit{
 		{"controllers/plan/plan.go", "case StampClaims, Touch", "case DeleteClaim, StampClaims, Touch"},
 	}},
 }

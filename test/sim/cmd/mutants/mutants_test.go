@@ -24,7 +24,7 @@ func TestEveryMutantStillApplies(t *testing.T) {
 
 func TestAnEditMustMatchExactlyOnce(t *testing.T) {
 	for _, old := range []string{"no such text", "func "} {
-		if _, err := (mutant{"stale", []edit{{"internal/core/core.go", old, ""}}}).apply(root); err == nil {
+		if _, err := (mutant{name: "stale", edits: []edit{{"internal/core/core.go", old, ""}}}).apply(root); err == nil {
 			t.Errorf("replacing %q gave no error", old)
 		}
 	}
