@@ -56,6 +56,10 @@ const (
 type Settings struct {
 	// MemberImage is that of members whose RaftCluster names none.
 	MemberImage string
+	// MemberPullSecrets are named in every member's pod, and looked for in its namespace.
+	MemberPullSecrets []string
+	// Namespaces are the only ones served, if there are any.
+	Namespaces []string
 	// ClusterDomain is the DNS domain of the Kubernetes cluster.
 	ClusterDomain string
 }
@@ -70,6 +74,12 @@ func NewManager(config *rest.Config, options ctrl.Options, settings Settings) (c
 		return nil, err
 	}
 	options.Cache.DefaultLabelSelector = ours
+	if len(settings.Namespaces) > 0 {
+		options.Cache.DefaultNamespaces = map[string]cache.Config{}
+		for _, namespace := range settings.Namespaces {
+			options.Cache.DefaultNamespaces[namespace] = cache.Config{}
+		}
+	}
 	options.Cache.DefaultTransform = cache.TransformStripManagedFields()
 	options.Cache.ByObject = map[client.Object]cache.ByObject{
 		&v1alpha1.RaftCluster{}: {Label: labels.Everything()},

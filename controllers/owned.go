@@ -56,7 +56,7 @@ func (p *pass) observeOwned(ctx context.Context) (err error) {
 			Terminating: set.DeletionTimestamp != nil, Touched: set.Annotations[objects.TouchAnnotation],
 		}
 	}
-	if p.template, err = objects.Template(p.cluster, p.MemberImage); err != nil {
+	if p.template, err = objects.Template(p.cluster, p.MemberImage, p.MemberPullSecrets...); err != nil {
 		p.seen.Invalid = err.Error()
 	} else if p.rejected.holds(p.cluster, p.now) {
 		p.seen.Invalid = p.rejected.message

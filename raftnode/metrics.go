@@ -26,12 +26,15 @@ func newMetrics(n *Node) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), lagCollector{n})
+	if n.config.TLSDir != "" {
+		registry.MustRegister(expiryCollector{n.config.TLSDir})
+	}
 	with := promauto.With(registry)
 	for _, gauge := range statusGauges {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: gauge.name, Help: gauge.help},
 			func() float64 { return gauge.value(&n.published.Load().status) })
 	}
-	return &metrics{
+	m := &metrics{
 		registry: registry,
 		syncs: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "raft_disk_wal_fsync_duration_seconds", Help: "Time to make one group of log entries durable.",
@@ -48,6 +51,13 @@ func newMetrics(n *Node) *metrics {
 			Name: "raft_leader_changes_total", Help: "Times that this member found a leader.",
 		}),
 	}
+	// A series that first appears with a value shows no increase, so the first slow transition would pass unseen.
+	for _, kind := range []membership.Kind{membership.Direct, membership.Joint} {
+		for _, outcome := range []membership.Outcome{membership.Committed, membership.Aborted} {
+			m.transitions.WithLabelValues(string(kind), string(outcome))
+		}
+	}
+	return m
 }
 
 func (m *metrics) observeSync(took time.Duration) { m.syncs.Observe(took.Seconds()) }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"quorate.dev/quorate/controllers"
 	"quorate.dev/quorate/internal/version"
@@ -30,6 +31,8 @@ func main() {
 		level    slog.Level
 	)
 	flag.StringVar(&settings.MemberImage, "member-image", "", "image of members whose RaftCluster names none (default: this pod's)")
+	flag.Func("member-pull-secret", "image pull Secret of every member, in its own namespace; may be repeated", appendTo(&settings.MemberPullSecrets))
+	flag.Func("namespace", "serve only this namespace; may be repeated (default: all)", appendTo(&settings.Namespaces))
 	flag.StringVar(&settings.ClusterDomain, "cluster-domain", "", "DNS domain of the Kubernetes cluster (default: from this pod's search path)")
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-addr", ":8080", "address of /metrics; 0 turns it off")
 	flag.StringVar(&options.HealthProbeBindAddress, "health-addr", ":8081", "address of /healthz and /readyz; 0 turns them off")
@@ -48,6 +51,16 @@ func main() {
 	if err := run(ctrl.SetupSignalHandler(), settings, options); err != nil {
 		log.Error(err, "The operator stopped")
 		os.Exit(1)
+	}
+}
+
+func appendTo(values *[]string) func(string) error {
+	return func(value string) error {
+		if value == "" {
+			return errors.New("it is empty")
+		}
+		*values = append(*values, value)
+		return nil
 	}
 }
 
@@ -90,6 +103,11 @@ func run(ctx context.Context, settings controllers.Settings, options ctrl.Option
 	if err := errors.Join(manager.AddHealthzCheck("ping", healthz.Ping), manager.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}
+	collector := controllers.NewCollector(manager)
+	if err := metrics.Registry.Register(collector); err != nil {
+		return err
+	}
+	defer metrics.Registry.Unregister(collector)
 	ctrl.Log.Info("Starting", "version", version.Version, "memberImage", settings.MemberImage, "clusterDomain", settings.ClusterDomain)
 	return manager.Start(ctx)
 }

@@ -36,8 +36,11 @@ const (
 
 // Template gives the pod template that the spec asks for, or says what is wrong with spec.podTemplate. It does not
 // depend on replicas, voters or quorum, so editing those restarts nothing.
-func Template(cluster *v1alpha1.RaftCluster, defaultImage string) (*corev1.PodTemplateSpec, error) {
+func Template(cluster *v1alpha1.RaftCluster, defaultImage string, pullSecrets ...string) (*corev1.PodTemplateSpec, error) {
 	template := defaultTemplate(cluster, cmp.Or(cluster.Spec.Image, defaultImage))
+	for _, name := range pullSecrets {
+		template.Spec.ImagePullSecrets = append(template.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+	}
 	if custom := cluster.Spec.PodTemplate; custom != nil && len(custom.Raw) > 0 {
 		var err error
 		if template, err = merge(template, custom.Raw); err != nil {
