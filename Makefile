@@ -42,7 +42,7 @@ demo-local: ## Show the same changes on loopback processes; needs only Go
 	go run ./examples/demo-local
 
 ##@ Build
-.PHONY: build image writer-image push push-writer need-img generate generate-proto generate-api
+.PHONY: build dist image writer-image push push-writer need-img generate generate-proto generate-api
 build: ## Build each program of cmd/ into bin/
 	$(build) -o bin/ ./cmd/...
 
@@ -67,6 +67,9 @@ push: need-img ## Publish the image for amd64 and arm64 as IMG=REGISTRY/NAME:TAG
 push-writer: need-img
 	$(call publish,$$IMG-writer,./test/e2e/writer)
 
+dist: need-img ## Build a release's programs, charts and manifest into bin/dist/, for IMG=REGISTRY/NAME:vX.Y.Z
+	hack/dist
+
 need-img:
 	@case "$${IMG##*/}" in *:*) ;; *) echo "set IMG=REGISTRY/NAME:TAG, in a registry that you can push to" >&2; exit 1 ;; esac
 
@@ -79,7 +82,8 @@ generate-api: ## Write deepcopy code, the CRD and the RBAC role, and copy them i
 ##@ Check
 .PHONY: test lint lint-go lint-scripts lint-modules lint-generated sim e2e
 test: ## Run the tests with the race detector, the reconciler's against a real API server
-	assets=$$(hack/tool envtest) && export KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" && \
+	assets=$$(hack/tool envtest) && promtool=$$(hack/tool promtool || command -v promtool || true) && \
+		export PROMTOOL="$$promtool" KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" && \
 		CGO_ENABLED=1 go test -race ./...
 	go -C hack test -count=1 ./...
 

@@ -74,6 +74,7 @@ func TestValuesReachThePod(t *testing.T) {
 	deployment := objects(t, "helm", helm("--set", strings.Join([]string{
 		"image.repository=registry.example:5000/quorate", "image.tag=v1", "memberImage=mine:2", "clusterDomain=k8s.example",
 		"nodeSelector.pool=system", "imagePullSecrets[0].name=pull", `podLabels.app\.kubernetes\.io/name=other`, "podLabels.team=a",
+		"memberImagePullSecrets[0].name=members", "namespaces={a,b}",
 	}, ","))...)["Deployment/quorate-operator"]
 	printed, err := deployment.MarshalJSON()
 	if err != nil {
@@ -81,6 +82,7 @@ func TestValuesReachThePod(t *testing.T) {
 	}
 	for _, want := range []string{
 		`"image":"registry.example:5000/quorate:v1"`, `"--member-image=mine:2"`, `"--cluster-domain=k8s.example"`,
+		`"--member-pull-secret=members"`, `"--namespace=a","--namespace=b"`,
 		`"nodeSelector":{"pool":"system"}`, `"imagePullSecrets":[{"name":"pull"}]`,
 		`"app.kubernetes.io/name":"quorate-operator","team":"a"`,
 	} {

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: quorate-operator
 spec:
-  replicas: 1
+  replicas: 2
   template:
     spec:
       serviceAccountName: quorate-operator
@@ -12,6 +12,15 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: quorate-operator
       containers:
         - name: operator
           image: quorate:dev

@@ -8,3 +8,4 @@ resources:
   - role.yaml
   - account.yaml
   - election.yaml
+  - users.yaml

@@ -21,6 +21,16 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      {{- if not .Values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "quorate.selector" . | nindent 20 }}
+      {{- end }}
       {{- with pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- range $key, $value := . }}
       {{- if $value }}
@@ -37,6 +47,12 @@ spec:
             - --log-level={{ .Values.logLevel }}
             {{- with .Values.memberImage }}
             - {{ printf "--member-image=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.memberImagePullSecrets }}
+            - {{ printf "--member-pull-secret=%s" .name | quote }}
+            {{- end }}
+            {{- range .Values.namespaces }}
+            - --namespace={{ . }}
             {{- end }}
             {{- with .Values.clusterDomain }}
             - --cluster-domain={{ . }}

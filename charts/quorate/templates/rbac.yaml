@@ -4,27 +4,21 @@ metadata:
   name: {{ include "quorate.name" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "quorate.labels" . | nindent 4 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ include "quorate.name" . }}
-  labels: {{- include "quorate.labels" . | nindent 4 }}
-rules: {{- (.Files.Get "generated/role.yaml" | fromYaml).rules | toYaml | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ include "quorate.name" . }}
-  labels: {{- include "quorate.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ include "quorate.name" . }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "quorate.name" . }}
-    namespace: {{ .Release.Namespace | quote }}
+{{- /* With a list of namespaces, only what has no namespace stays in the ClusterRole. */}}
+{{- $everywhere := list }}
+{{- $inEach := list }}
+{{- range (.Files.Get "generated/role.yaml" | fromYaml).rules }}
+{{- $namespaced := without .resources "nodes" "persistentvolumes" "storageclasses" }}
+{{- if and $.Values.namespaces $namespaced }}
+{{- $inEach = append $inEach . }}
+{{- else }}
+{{- $everywhere = append $everywhere . }}
+{{- end }}
+{{- end }}
+{{- include "quorate.grant" (dict "root" . "kind" "ClusterRole" "rules" $everywhere) }}
+{{- range .Values.namespaces }}
+{{- include "quorate.grant" (dict "root" $ "kind" "Role" "namespace" . "rules" $inEach) }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
