@@ -24,6 +24,10 @@ type cut struct {
 	pod    *pod
 	pid    int
 	healed chan struct{}
+
+	mu sync.Mutex
+	// owns says, by local and remote port, which connections the pod holds. It is kept, as it is slow to read.
+	owns map[[2]string]bool
 }
 
 func newRelay(t *testing.T) *relay {
@@ -32,7 +36,11 @@ func newRelay(t *testing.T) *relay {
 	return r
 }
 
-func (r *relay) cutOff(p *pod) { r.cut.Store(&cut{p, p.command.Process.Pid, make(chan struct{})}) }
+func (r *relay) cutOff(p *pod) {
+	c := &cut{pod: p, pid: p.command.Process.Pid, healed: make(chan struct{})}
+	c.survey()
+	r.cut.Store(c)
+}
 
 func (r *relay) heal() {
 	if c := r.cut.Swap(nil); c != nil {
@@ -72,7 +80,7 @@ func (r *relay) carry(from, to net.Conn, target *pod, accepted net.Conn) {
 	for buffer := make([]byte, 32<<10); ; {
 		n, readErr := from.Read(buffer)
 		if c := r.cut.Load(); c != nil && c != passed {
-			if c.pod == target || dialled(c.pid, accepted) {
+			if c.pod == target || c.dialled(accepted) {
 				<-c.healed
 			}
 			passed = c
@@ -83,20 +91,30 @@ func (r *relay) carry(from, to net.Conn, target *pod, accepted net.Conn) {
 	}
 }
 
-// dialled reports whether a child process holds the other end of a connection. Under TLS, nothing else tells.
-func dialled(pid int, accepted net.Conn) bool {
-	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+// dialled reports whether the pod holds the other end of a connection. Under TLS, only the kernel can tell.
+func (c *cut) dialled(accepted net.Conn) bool {
+	port := func(address net.Addr) string { return fmt.Sprintf("%04X", address.(*net.TCPAddr).Port) }
+	ports := [2]string{port(accepted.RemoteAddr()), port(accepted.LocalAddr())}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, known := c.owns[ports]; !known {
+		c.survey()
+	}
+	return c.owns[ports]
+}
+
+func (c *cut) survey() {
+	table, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", c.pid))
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", c.pid))
 	for i, path := range descriptors {
 		descriptors[i], _ = os.Readlink(path)
 	}
-	port := func(address net.Addr) string { return fmt.Sprintf(":%04X", address.(*net.TCPAddr).Port) }
-	table, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", pid))
+	c.owns = map[[2]string]bool{}
 	for line := range strings.Lines(string(table)) {
 		fields := strings.Fields(line)
-		if strings.HasSuffix(fields[1], port(accepted.RemoteAddr())) && strings.HasSuffix(fields[2], port(accepted.LocalAddr())) &&
-			slices.Contains(descriptors, "socket:["+fields[9]+"]") {
-			return true
-		}
+		_, local, _ := strings.Cut(fields[1], ":")
+		_, remote, _ := strings.Cut(fields[2], ":")
+		ports := [2]string{local, remote}
+		c.owns[ports] = c.owns[ports] || slices.Contains(descriptors, "socket:["+fields[9]+"]")
 	}
-	return false
 }
