@@ -113,11 +113,11 @@ func (s *state) loadEtcdVersion(place, data []byte) error {
 }
 
 func (s *state) loadEtcdLease(place, data []byte) error {
-	// A stored lease begins with the same two fields as a request for one.
-	var stored pb.LeaseGrantRequest
-	if err := proto.Unmarshal(data, &stored); err != nil || !validLease(stored.ID, max(stored.TTL, leastTTL)) {
+	// A stored lease begins with the same two fields: its id, and the time that it was granted.
+	var stored pb.LeaseCheckpoint
+	if err := proto.Unmarshal(data, &stored); err != nil || !validLease(stored.ID, max(stored.Remaining_TTL, leastTTL)) {
 		return fmt.Errorf("the lease %x is damaged", place)
 	}
-	s.startLease(stored.ID, max(stored.TTL, leastTTL), 0)
+	s.startLease(stored.ID, max(stored.Remaining_TTL, leastTTL), 0)
 	return nil
 }

@@ -68,12 +68,45 @@ func TestGoldenBytes(t *testing.T) {
 	equal(t, "bytes in use", restored(t, golden).summary().usedBytes, 3*130+129)
 }
 
+var goldenLeaseCommands = []string{
+	"01 05 0500000000000000 3c00000000000000",                                   // grant 5, for 60 s
+	"01 05 0600000000000000 3c00000000000000",                                   // grant 6
+	"01 05 0700000000000000 3c00000000000000",                                   // grant 7
+	"01 01 08 0500000000000000 01 63 33",                                        // put c=3 with lease 5
+	"01 07 0500000000000000 0900000000000000",                                   // renew 5, and 9 which does not exist
+	"01 06 0600000000000000",                                                    // revoke 6
+	"01 08 0500000000000000 0100000000000000 0700000000000000 0300000000000000", // expire 5, too late, and 7
+	"01 09" + hex.EncodeToString([]byte(`{"member":7,"url":"u","others":[]}`)),
+}
+
+const goldenLeaseSnapshot = `71756f726174652d6b76 01 0000002000000000 00a0b83046030000 0200000000000000 ffffffffffffffff
+	02 01 01 63 0200000000000000 0200000000000000 0100000000000000 0500000000000000 33
+	04 0500000000000000 3c00000000000000 0500000000000000
+	05 0700000000000000 0100000000000000 75
+	03`
+
+func TestGoldenLeaseBytes(t *testing.T) {
+	store, golden := NewStore(), unhex(t, goldenLeaseSnapshot)
+	for i, command := range goldenLeaseCommands {
+		must(store.Apply(raftnode.Command{Index: uint64(i + 1), Data: unhex(t, command)}))(t)
+	}
+	equal(t, "snapshot", saved(t, store), golden)
+	equal(t, "attached keys", restored(t, golden).view().leases.keys(5), [][]byte{[]byte("c")})
+	checkSound(t, store)
+	for size := range golden {
+		if err := store.Restore(bytes.NewReader(golden[:size])); !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Errorf("cut to %d bytes: %v", size, err)
+		}
+	}
+}
+
 func TestCommandThatIsNotUnderstoodStopsTheMember(t *testing.T) {
 	for command, want := range map[string]error{
 		"02 01 00 01 61": errNewer, "01 7f": errNewer, "01 01 10 01 61": errNewer,
 		"": errMalformed, "01": errMalformed, "00 01 00 01 61": errMalformed, "01 01": errMalformed,
 		"01 01 00 02 61": errMalformed, "01 01 08 05": errMalformed, "01 02 12": errMalformed, "01 03 04": errMalformed,
-		"01 04 0000000000000000 0100000000000000": errMalformed,
+		"01 04 0000000000000000 0100000000000000": errMalformed, "01 05 0000000000000000 3c00000000000000": errMalformed,
+		"01 06": errMalformed, "01 07 01": errMalformed, "01 08 0100000000000000": errMalformed, "01 09 7b": errMalformed,
 	} {
 		_, err := NewStore().Apply(raftnode.Command{Index: 42, Data: unhex(t, command)})
 		if !errors.Is(err, want) || !strings.Contains(err.Error(), "index 42") {
@@ -130,7 +163,7 @@ func checkSound(t *testing.T, store *Store) {
 }
 
 func FuzzCommand(f *testing.F) {
-	for _, command := range goldenCommands {
+	for _, command := range slices.Concat(goldenCommands, goldenLeaseCommands) {
 		f.Add(unhex(f, command))
 	}
 	for g, i := newGenerator(0), 0; i < 20; i++ {
@@ -152,6 +185,7 @@ func FuzzCommand(f *testing.F) {
 
 func FuzzSnapshot(f *testing.F) {
 	f.Add(unhex(f, goldenSnapshot))
+	f.Add(unhex(f, goldenLeaseSnapshot))
 	f.Add(saved(f, NewStore()))
 	f.Fuzz(func(t *testing.T, snapshot []byte) {
 		if store := NewStore(); store.Restore(bytes.NewReader(snapshot)) == nil {

@@ -29,7 +29,7 @@ func connect(t testing.TB, address string) *grpc.ClientConn {
 }
 
 // startEtcd runs a real etcd on loopback.
-func startEtcd(t *testing.T) pb.KVClient {
+func startEtcd(t *testing.T) *grpc.ClientConn {
 	assets := os.Getenv("KUBEBUILDER_ASSETS")
 	if assets == "" {
 		t.Skip("needs an etcd binary in $KUBEBUILDER_ASSETS, which `make test` sets")
@@ -41,7 +41,7 @@ func startEtcd(t *testing.T) pb.KVClient {
 	etcd := exec.CommandContext(t.Context(), filepath.Join(assets, "etcd"), "--data-dir", filepath.Join(t.TempDir(), "etcd"),
 		"--listen-client-urls", clientURL, "--advertise-client-urls", clientURL,
 		"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL, "--initial-cluster", "default="+peerURL,
-		"--unsafe-no-fsync", "--heartbeat-interval=10", "--election-timeout=100", "--log-level=panic")
+		"--unsafe-no-fsync", "--log-level=panic")
 	etcd.Stderr = t.Output()
 	ok(t, etcd.Start())
 	t.Cleanup(func() { t.Log("etcd ended:", etcd.Wait()) })
@@ -53,7 +53,7 @@ func startEtcd(t *testing.T) pb.KVClient {
 	if !strings.HasPrefix(status.Version, "3.7.") {
 		t.Fatalf("the etcd in %s is version %s, not 3.7", assets, status.Version)
 	}
-	return pb.NewKVClient(connection)
+	return connection
 }
 
 // streamed joins the messages of a RangeStream.
@@ -101,7 +101,7 @@ func edgeRequests() []proto.Message {
 }
 
 func TestAnswersAreThoseOfEtcd(t *testing.T) {
-	etcd := startEtcd(t)
+	etcd := pb.NewKVClient(startEtcd(t))
 	node := newFakeNode()
 	ours := pb.NewKVClient(connect(t, listen(t, NewServer(node.store, node, Options{}))))
 	seen := map[string]int{}

@@ -19,6 +19,8 @@ type generator struct {
 	revision int64
 	// invalid lets through requests that are wrong whatever the store holds.
 	invalid bool
+	// leases makes puts name one more often.
+	leases bool
 }
 
 func newGenerator(seed uint64) *generator {
@@ -31,6 +33,8 @@ func (g *generator) value() []byte {
 	return []byte([]string{"", "a", "b", "ab", "\x00\xff"}[g.IntN(5)])
 }
 func (g *generator) recent() int64 { return g.revision + 1 - g.Int64N(1+g.Int64N(40)) }
+
+func (g *generator) lease() int64 { return []int64{-3, 1, 5}[g.IntN(3)] }
 
 func (g *generator) key() []byte {
 	if g.misbehaves() {
@@ -89,6 +93,9 @@ func (g *generator) put(mayIgnore bool) *pb.PutRequest {
 	}
 	if !r.IgnoreLease && g.oneIn(40) || g.misbehaves() {
 		r.Lease = 5
+	}
+	if g.leases && !r.IgnoreLease && g.oneIn(2) {
+		r.Lease = g.lease()
 	}
 	return r
 }

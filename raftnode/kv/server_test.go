@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -172,4 +173,32 @@ func TestIdleClientMayPing(t *testing.T) {
 		ok(t, errors.Join(connection.Close(), <-served))
 		equal(t, "the connection", state, connectivity.Ready)
 	})
+}
+
+type countingListener struct {
+	net.Listener
+	accepted atomic.Int64
+}
+
+func (l *countingListener) Accept() (net.Conn, error) {
+	defer l.accepted.Add(1)
+	return l.Listener.Accept()
+}
+
+func TestAgedConnectionsAreReplacedWithNothingCut(t *testing.T) {
+	node, listener := newFakeNode(), &countingListener{Listener: must(net.Listen("tcp", "127.0.0.1:0"))(t)}
+	server, served := NewServer(node.store, node, Options{MaxConnectionAge: 100 * time.Millisecond}), make(chan error)
+	go func() { served <- server.Serve(listener) }()
+	defer func() { server.Shutdown(t.Context()); ok(t, <-served) }()
+	// gRPC's own client, which unlike etcd's would show a broken stream.
+	w := newWitness(t, connect(t, listener.Addr().String()))
+	w.call(&pb.WatchCreateRequest{Key: []byte("a")})
+	puts := 0
+	eventually(t, "the client has connected five times", func() bool {
+		equal(t, "error", w.call(&pb.PutRequest{Key: []byte("a")}).Error, "")
+		puts++
+		return listener.accepted.Load() >= 5
+	})
+	w.call(&pb.WatchProgressRequest{})
+	equal(t, "events", len(w.events[0]), puts)
 }
