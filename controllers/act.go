@@ -37,7 +37,8 @@ func (p *pass) act(ctx context.Context, next plan.Plan) error {
 		p.announce(ctx, plan.Event{Warning: true, Reason: next.Reason + "Failed", Message: fmt.Sprintf("%s: %v", next.Message, err)})
 	case (err == nil || errors.Is(err, errStillGoing)) && !touch && !reflect.DeepEqual(next.Action, p.announced):
 		p.announced = next.Action
-		p.announce(ctx, plan.Event{Reason: next.Reason, Message: next.Message})
+		givenUp := next.Reason == plan.RequestRefused || next.Reason == plan.RequestCancelled
+		p.announce(ctx, plan.Event{Warning: givenUp, Reason: next.Reason, Message: next.Message})
 	}
 	return err
 }
@@ -47,12 +48,19 @@ func (p *pass) carryOut(ctx context.Context, action plan.Action) error {
 	switch action := action.(type) {
 	case plan.Record:
 		status := *p.cluster.Status.DeepCopy()
-		status.ClusterID, status.Founders = action.ClusterID, action.Founders
+		action.Apply(&status)
 		return p.writeStatus(ctx, action.Object, status)
 	case plan.StampClaims:
 		for _, claim := range action.Claims {
 			sideBySide.Go(func() error {
-				return p.patch(ctx, p.claims[claim.Ordinal], claim.Object, fields{"metadata": fields{"annotations": claim.Stamp.Annotations()}})
+				annotations := fields{}
+				for _, key := range plan.StampKeys() {
+					annotations[key] = nil
+				}
+				for key, value := range claim.Stamp.Annotations() {
+					annotations[key] = value
+				}
+				return p.patch(ctx, p.claims[claim.Ordinal], claim.Object, fields{"metadata": fields{"annotations": annotations}})
 			})
 		}
 		return sideBySide.Wait()
@@ -67,12 +75,19 @@ func (p *pass) carryOut(ctx context.Context, action plan.Action) error {
 		for _, target := range action.Targets {
 			sideBySide.Go(func() error {
 				return p.call(ctx, target, action.Addresses, func(ctx context.Context, node admin.Backend, to admin.Target) error {
+					// A blank node may still be fenced for a restore that was given up.
+					if err := node.Fence(ctx, to, 0); err != nil {
+						return err
+					}
 					return node.Found(ctx, to, action.Members, action.Rules)
 				})
 			})
 		}
 		return sideBySide.Wait()
 	case plan.Change:
+		if err := p.fence(ctx, action.Admit, action.Leader.Cluster); err != nil {
+			return err
+		}
 		return p.call(ctx, action.Leader, action.Addresses, func(ctx context.Context, node admin.Backend, to admin.Target) error {
 			_, err := node.Change(ctx, to, action.Change)
 			if ctx.Err() != nil {
@@ -84,6 +99,16 @@ func (p *pass) carryOut(ctx context.Context, action plan.Action) error {
 		return p.call(ctx, action.Leader, nil, func(ctx context.Context, node admin.Backend, to admin.Target) error {
 			return node.Transfer(ctx, to, action.To)
 		})
+	case plan.FenceAtStart:
+		return p.fenceAtStart(ctx, action.Only)
+	case plan.Fence:
+		return p.fence(ctx, action.Targets, action.Only)
+	case plan.Refound:
+		return p.refound(ctx, action)
+	case plan.ExpandClaim:
+		return p.expandClaim(ctx, action)
+	case plan.OrphanPods:
+		return p.api.Delete(ctx, p.set, client.Preconditions{UID: &action.UID}, client.PropagationPolicy(metav1.DeletePropagationOrphan))
 	case plan.DeletePod:
 		return p.deletePod(ctx, action)
 	case plan.DeleteClaim:

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -18,13 +19,20 @@ func Inspect(ctx context.Context, api client.Client, cluster *v1alpha1.RaftClust
 	if err := p.observeOwned(ctx); err != nil {
 		return nil, err
 	}
+	if err := cmp.Or(p.listPods(ctx), p.observeClaims(ctx), p.observeTemplate(ctx)); err != nil {
+		return nil, err
+	}
 	if p.set != nil {
 		p.template = &p.set.Spec.Template
 	}
-	for _, look := range []func(context.Context) error{p.listPods, p.observeClaims, p.observePods} {
-		if err := look(ctx); err != nil {
+	if len(cluster.Status.Predecessors) > 0 {
+		// That is in a Secret, which the operator keeps so.
+		if err := p.seen.Fence.UnmarshalText([]byte(cluster.Status.ClusterID)); err != nil {
 			return nil, err
 		}
+	}
+	if err := p.observePods(ctx); err != nil {
+		return nil, err
 	}
 	return &p.seen, nil
 }

@@ -106,7 +106,16 @@ func (w *world) start(ctx context.Context, pod *corev1.Pod) (*process, error) {
 			continue
 		}
 		value := variable.Value
-		if variable.ValueFrom != nil {
+		if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
+			var secret corev1.Secret
+			source := variable.ValueFrom.SecretKeyRef
+			if err := api.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: source.Name}, &secret); client.IgnoreNotFound(err) != nil {
+				return nil, err
+			}
+			if value = string(secret.Data[source.Key]); value == "" {
+				continue
+			}
+		} else if variable.ValueFrom != nil {
 			value = map[string]string{"metadata.name": pod.Name, "status.podIP": p.ip}[variable.ValueFrom.FieldRef.FieldPath]
 		} else if strings.HasPrefix(value, ":") {
 			value = p.ip + value

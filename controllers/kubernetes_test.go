@@ -67,6 +67,11 @@ func playStatefulSet(ctx context.Context, set *appsv1.StatefulSet, pods []corev1
 	if len(set.Spec.VolumeClaimTemplates) == 0 {
 		return nil
 	}
+	if set.DeletionTimestamp != nil {
+		// The garbage collector would first take the owner off the pods.
+		set.Finalizers = nil
+		return api.Update(ctx, set)
+	}
 	encoded, err := json.Marshal(set.Spec.Template)
 	if err != nil {
 		return err

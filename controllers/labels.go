@@ -19,14 +19,14 @@ import (
 func (p *pass) label(ctx context.Context, summary plan.Summary) error {
 	var before, after []string
 	for _, pod := range p.seen.Pods {
-		name, role := objects.PodName(p.cluster, pod.Ordinal), pod.Labels.Role
-		if role == objects.VoterRole {
+		name, labels := objects.PodName(p.cluster, pod.Ordinal), pod.Labels
+		if labels.InBudget() {
 			before = append(before, name)
 		}
 		if i := slices.IndexFunc(summary.Labels, func(change plan.PodLabels) bool { return change.UID == pod.UID }); i >= 0 {
-			role = summary.Labels[i].Role
+			labels = summary.Labels[i].Labels
 		}
-		if role == objects.VoterRole {
+		if labels.InBudget() {
 			after = append(after, name)
 		}
 	}

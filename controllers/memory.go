@@ -33,8 +33,8 @@ type memory struct {
 	settled map[string][sha256.Size]byte
 	// rejected is the API server's last refusal of an object that the spec asks for.
 	rejected rejection
-	// unexpandable is its last refusal to expand a claim.
-	unexpandable rejection
+	// unexpandable holds its last refusal to expand each claim, by ordinal.
+	unexpandable [v1alpha1.MaxReplicas]claimRejection
 	// stranded holds since when each pod has been out of reach, where Kubernetes keeps no such time.
 	stranded map[types.UID]time.Time
 	// announced is the last action that got an Event. A plan on reports that lag may repeat it.

@@ -38,7 +38,9 @@ func (r *reconciler) observe(ctx context.Context, key client.ObjectKey, fresh bo
 	}
 	p.memory = r.memories.recall(p.cluster, p.now)
 	p.cluster = newest(p.memory, p.cluster)
-	for _, look := range []func(context.Context) error{p.observeOwned, p.observeSecrets, p.listPods, p.observeClaims, p.observePods, p.observeNodes} {
+	for _, look := range []func(context.Context) error{
+		p.observeOwned, p.observeFence, p.listPods, p.observeClaims, p.observeTemplate, p.observeSecrets, p.observePods, p.observeNodes,
+	} {
 		if err := look(ctx); err != nil {
 			return nil, err
 		}
@@ -90,13 +92,16 @@ func (p *pass) observeClaims(ctx context.Context) error {
 		claim := newest(p.memory, &list.Items[i])
 		p.claims[ordinal] = claim
 		p.seen.Claims = append(p.seen.Claims, plan.Claim{
-			Ordinal:     ordinal,
-			Object:      versionOf(claim),
-			Foreign:     claim.Labels[v1alpha1.ClusterLabel] != p.cluster.Name,
-			Bound:       claim.Spec.VolumeName != "",
-			Provisioned: claim.Annotations["volume.kubernetes.io/storage-provisioner"] != "" && claim.Spec.DataSourceRef == nil,
-			Terminating: claim.DeletionTimestamp != nil,
-			Stamp:       plan.StampOf(claim.Annotations),
+			Ordinal:      ordinal,
+			Object:       versionOf(claim),
+			Foreign:      claim.Labels[v1alpha1.ClusterLabel] != p.cluster.Name,
+			Bound:        claim.Spec.VolumeName != "",
+			Provisioned:  claim.Annotations["volume.kubernetes.io/storage-provisioner"] != "" && claim.Spec.DataSourceRef == nil,
+			Terminating:  claim.DeletionTimestamp != nil,
+			Stamp:        plan.StampOf(claim.Annotations),
+			Requested:    claim.Spec.Resources.Requests.Storage().Value(),
+			Capacity:     claim.Status.Capacity.Storage().Value(),
+			CannotExpand: p.whyNotExpanding(claim),
 		})
 	}
 	slices.SortFunc(p.seen.Claims, func(a, b plan.Claim) int { return a.Ordinal - b.Ordinal })

@@ -33,6 +33,7 @@ type owned struct {
 	clients, peers *corev1.Service
 	budget         *policyv1.PodDisruptionBudget
 	secrets        []ownedSecret
+	fenceSecret    *corev1.Secret
 	// template is nil if the spec's is invalid.
 	template *corev1.PodTemplateSpec
 }
@@ -54,11 +55,22 @@ func (p *pass) observeOwned(ctx context.Context) (err error) {
 		p.seen.StatefulSet = plan.StatefulSet{
 			Object: versionOf(set), Replicas: int(*set.Spec.Replicas),
 			Terminating: set.DeletionTimestamp != nil, Touched: set.Annotations[objects.TouchAnnotation],
+			MemoryLimit: objects.MemoryLimit(&set.Spec.Template), ClaimSize: objects.ClaimSize(set),
 		}
 	}
-	if p.template, err = objects.Template(p.cluster, p.MemberImage, p.MemberPullSecrets...); err != nil {
+	return nil
+}
+
+// observeTemplate needs the claims, because the default quota follows the room that members really have.
+func (p *pass) observeTemplate(context.Context) (err error) {
+	cluster := *p.cluster
+	cluster.Spec.Storage.Size = plan.VolumeSize(cluster.Spec.Storage.Size, p.seen.Claims)
+	if p.template, err = objects.Template(&cluster, p.MemberImage, p.MemberPullSecrets...); err != nil {
 		p.seen.Invalid = err.Error()
-	} else if p.rejected.holds(p.cluster, p.now) {
+		return nil
+	}
+	p.seen.MemoryLimit = objects.MemoryLimit(p.template)
+	if p.rejected.holds(p.cluster, p.now) {
 		p.seen.Invalid = p.rejected.message
 	}
 	return nil
@@ -184,32 +196,10 @@ func (p *pass) keepUp(ctx context.Context, summary plan.Summary) error {
 	template := p.template
 	if summary.KeepTemplate {
 		template = nil
-	} else if err := p.expandClaims(ctx); err != nil {
-		return err
 	}
 	set, err := keep(ctx, p, p.set, "", func(s *appsv1.StatefulSet) { objects.SetStatefulSet(p.cluster, s, template) })
 	if err == nil && set.ResourceVersion != p.set.ResourceVersion {
 		return fmt.Errorf("the StatefulSet was updated: %w", errOutdated)
 	}
 	return unlessWithheld(err)
-}
-
-// expandClaims raises claims to the spec's size. A StatefulSet's claim template cannot change, so new ones need it too.
-func (p *pass) expandClaims(ctx context.Context) error {
-	size := p.cluster.Spec.Storage.Size
-	for _, seen := range p.seen.Claims {
-		claim := p.claims[seen.Ordinal]
-		if seen.Foreign || seen.Terminating || seen.Stamp.Cluster.String() != p.cluster.Status.ClusterID || claim.Status.Phase != corev1.ClaimBound ||
-			claim.Spec.Resources.Requests.Storage().Cmp(size) >= 0 || p.unexpandable.holds(p.cluster, p.now) {
-			continue
-		}
-		err := p.patch(ctx, claim, seen.Object, fields{"spec": fields{"resources": fields{"requests": fields{"storage": size}}}})
-		if isRejection(err) {
-			p.unexpandable = rejection{generation: p.cluster.Generation, until: p.now.Add(10 * time.Minute)}
-			p.announce(ctx, plan.Event{Warning: true, Reason: "CannotExpand", Message: fmt.Sprintf("Cannot expand claim %s to %s: %v", claim.Name, &size, err)})
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
 }

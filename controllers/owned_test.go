@@ -97,12 +97,6 @@ func TestF10ANewPeerCAReachesRunningPods(t *testing.T) {
 	w.expect("pods", w.podUIDs()[:3], pods)
 }
 
-func TestF13AClaimThatCannotExpandIsReported(t *testing.T) {
-	w, _ := newCluster(t)
-	w.edit("storage: {size: 2Gi}")
-	w.awaitEvent("CannotExpand", "to 2Gi")
-}
-
 func TestF15ForeignObjectsAreUntouched(t *testing.T) {
 	etcd := map[string]string{"app": "etcd"}
 	for name, foreign := range map[string]client.Object{

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/controllers/pki"
 	"quorate.dev/quorate/controllers/plan"
 	"quorate.dev/quorate/raftnode/membership"
 )
@@ -45,8 +46,9 @@ type pass struct {
 	seen    plan.Observation
 
 	owned
-	pods   map[int]*corev1.Pod
-	claims map[int]*corev1.PersistentVolumeClaim
+	brought pki.Brought
+	pods    map[int]*corev1.Pod
+	claims  map[int]*corev1.PersistentVolumeClaim
 }
 
 // Reconcile takes one step.
@@ -80,7 +82,7 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool)
 	}
 	if next.Action == nil {
 		p.announced = nil
-		return min(next.After, checkEvery), errors.Join(p.label(ctx, summary), p.report(ctx, summary))
+		return min(next.After, p.longestWait()), errors.Join(p.label(ctx, summary), p.report(ctx, summary))
 	}
 	if _, record := next.Action.(plan.Record); record {
 		return 0, p.act(ctx, next)

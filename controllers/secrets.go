@@ -31,6 +31,9 @@ func (s ownedSecret) outdated() bool {
 }
 
 func (p *pass) observeSecrets(ctx context.Context) error {
+	if err := p.observeBrought(ctx); err != nil {
+		return err
+	}
 	if err := p.readSecrets(ctx, p.api); err != nil || !slices.ContainsFunc(p.secrets, ownedSecret.outdated) {
 		return err
 	}
@@ -68,11 +71,14 @@ func (p *pass) readSecrets(ctx context.Context, reader client.Reader) error {
 		return nil
 	}
 
-	var err error
-	if held, err = pki.Renew(held, objects.Hosts(p.cluster, p.ClusterDomain), p.now); err != nil {
+	renewed, err := pki.Renew(held, objects.Hosts(p.cluster, p.ClusterDomain), p.now)
+	if err != nil {
 		p.seen.Invalid = cmp.Or(p.seen.Invalid, fmt.Sprintf("Cannot issue certificates: %v. Restore its Secret, %s or %s, or delete that for a new CA",
 			err, p.cluster.Name+objects.PeerCASecret, p.cluster.Name+objects.ClientCASecret))
 		return nil
+	}
+	if held, err = pki.Bring(held, renewed, p.brought, p.now); err != nil {
+		p.seen.BadSecret = err.Error()
 	}
 	for i, part := range parts {
 		secrets[i].wanted = *part.data

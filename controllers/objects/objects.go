@@ -33,6 +33,7 @@ const (
 	NodeSecret     = "-node"
 	AdminSecret    = "-admin"
 	ClientSecret   = "-client"
+	FenceSecret    = "-fence"
 )
 
 // PodName gives the name of the pod with an ordinal.

@@ -50,18 +50,20 @@ func TestWhatRestartsMembers(t *testing.T) {
 		spec     spec
 		restarts bool
 	}{
-		"replicas":        {spec: spec{Replicas: new(int32(9))}},
-		"voters":          {spec: spec{Voters: new(int32(1))}},
-		"quorum":          {spec: spec{Quorum: v1alpha1.Quorum{Hierarchical: &v1alpha1.HierarchicalRule{TopologyKeys: []string{"rack"}}}}},
-		"neverLead":       {spec: spec{NeverLead: []int32{1}}},
-		"extraNames":      {spec: spec{TLS: v1alpha1.TLS{ExtraNames: []string{"db"}}}},
-		"ports":           {spec: spec{Ports: []v1alpha1.Port{{Name: "web", Port: 80}}}},
-		"storage":         {spec: spec{Storage: v1alpha1.Storage{Size: resource.MustParse("9Gi")}}},
-		"replaceAfter":    {spec: spec{Timing: v1alpha1.Timing{ReplaceAfter: metav1.Duration{Duration: time.Hour}}}},
-		"an empty patch":  {spec: spec{PodTemplate: &runtime.RawExtension{Raw: []byte("{}")}}},
-		"image":           {spec{Image: "other"}, true},
-		"electionTimeout": {spec{Timing: v1alpha1.Timing{ElectionTimeout: metav1.Duration{Duration: 2 * time.Second}}}, true},
-		"quota":           {spec{KV: v1alpha1.KV{Quota: new(resource.MustParse("1G"))}}, true},
+		"replicas":                          {spec: spec{Replicas: new(int32(9))}},
+		"voters":                            {spec: spec{Voters: new(int32(1))}},
+		"quorum":                            {spec: spec{Quorum: v1alpha1.Quorum{Hierarchical: &v1alpha1.HierarchicalRule{TopologyKeys: []string{"rack"}}}}},
+		"neverLead":                         {spec: spec{NeverLead: []int32{1}}},
+		"extraNames":                        {spec: spec{TLS: v1alpha1.TLS{ExtraNames: []string{"db"}}}},
+		"ports":                             {spec: spec{Ports: []v1alpha1.Port{{Name: "web", Port: 80}}}},
+		"storage, and so the default quota": {spec{Storage: v1alpha1.Storage{Size: resource.MustParse("9Gi")}}, true},
+		"tls":                               {spec: spec{TLS: v1alpha1.TLS{ClientCASecret: "ca", ServerSecret: "server"}}},
+		"a request":                         {spec: spec{Bootstrap: v1alpha1.AwaitRestore, Request: &v1alpha1.Request{ID: "a"}}},
+		"replaceAfter":                      {spec: spec{Timing: v1alpha1.Timing{ReplaceAfter: metav1.Duration{Duration: time.Hour}}}},
+		"an empty patch":                    {spec: spec{PodTemplate: &runtime.RawExtension{Raw: []byte("{}")}}},
+		"image":                             {spec{Image: "other"}, true},
+		"electionTimeout":                   {spec{Timing: v1alpha1.Timing{ElectionTimeout: metav1.Duration{Duration: 2 * time.Second}}}, true},
+		"quota":                             {spec{KV: v1alpha1.KV{Quota: new(resource.MustParse("1G"))}}, true},
 	} {
 		cluster := demo()
 		cluster.Spec = test.spec
@@ -82,7 +84,7 @@ func TestMemory(t *testing.T) {
 		request, limit, heap string
 	}{
 		"default":         {demo(), "256Mi", "2Gi", "1717986912"},
-		"a larger quota":  {bigQuota, "256Mi", "6656Mi", "5583457480"},
+		"a larger quota":  {bigQuota, "256Mi", "8288Mi", "6952478304"},
 		"a low limit":     {node("resources: {limits: {memory: 100M}}"), "100M", "100M", "80000000"},
 		"a high request":  {node("resources: {requests: {memory: 10G}}"), "10G", "10G", "8000000000"},
 		"the user's heap": {node("env: [{name: GOMEMLIMIT, value: 1GiB}]"), "256Mi", "2Gi", "1GiB"},
@@ -115,7 +117,7 @@ spec:
 		"labels are added":             template.Labels["team"] == "a" && template.Labels[v1alpha1.ClusterLabel] == "demo",
 		"the node comes first":         node.Name == Container && node.Image == "quorate:test" && len(template.Spec.Containers) == 2,
 		"args are the user's":          reflect.DeepEqual(node.Args, []string{"--mine"}),
-		"our variables come first":     node.Env[len(node.Env)-2].Name == "WHO",
+		"our variables come first":     node.Env[len(node.Env)-3].Name == "WHO",
 		"the drain delay can be set":   find(node.Env, variableName, drainDelayVariable).Value == "5s",
 		"volumes are added":            len(template.Spec.Volumes) == 2 && len(node.VolumeMounts) == 3,
 		"another kind of probe wins":   node.ReadinessProbe.HTTPGet == nil && node.ReadinessProbe.TCPSocket != nil,

@@ -69,3 +69,11 @@ func Outdated(set *appsv1.StatefulSet, pod *corev1.Pod) bool {
 	return set.Status.ObservedGeneration == set.Generation && set.Status.UpdateRevision != "" &&
 		pod.Labels[appsv1.ControllerRevisionHashLabelKey] != set.Status.UpdateRevision
 }
+
+// ClaimSize gives what the StatefulSet's new claims request, in bytes.
+func ClaimSize(set *appsv1.StatefulSet) int64 {
+	if len(set.Spec.VolumeClaimTemplates) == 0 {
+		return 0
+	}
+	return set.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().Value()
+}

@@ -17,6 +17,7 @@ import (
 
 	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/controllers/pki"
+	"quorate.dev/quorate/raftnode/kv/quota"
 )
 
 const (
@@ -29,9 +30,10 @@ const (
 
 	drainDelayVariable = "QUORATE_DRAIN_DELAY"
 	memoryVariable     = "GOMEMLIMIT"
+	quotaVariable      = "QUORATE_KV_QUOTA"
 
-	// stockQuota is that of the stock node when none is set.
-	stockQuota = 512 << 20
+	// defaultMemory is the limit when no quota is given.
+	defaultMemory = 2 << 30
 )
 
 // Template gives the pod template that the spec asks for, or says what is wrong with spec.podTemplate. It does not
@@ -48,6 +50,7 @@ func Template(cluster *v1alpha1.RaftCluster, defaultImage string, pullSecrets ..
 		}
 	}
 	limitHeap(&template.Spec.Containers[0])
+	limitData(&template.Spec.Containers[0], cluster.Spec.WithDefaults().Storage.Size)
 
 	encoded, err := json.Marshal(template)
 	if err != nil {
@@ -76,7 +79,7 @@ func defaultTemplate(cluster *v1alpha1.RaftCluster, image string) *corev1.PodTem
 			Annotations: map[string]string{"kubectl.kubernetes.io/default-container": Container},
 		},
 		Spec: corev1.PodSpec{
-			Containers:                   []corev1.Container{nodeContainer(cluster.Spec.WithDefaults(), image)},
+			Containers:                   []corev1.Container{nodeContainer(cluster, image)},
 			AutomountServiceAccountToken: new(false),
 			EnableServiceLinks:           new(false),
 			SecurityContext: &corev1.PodSecurityContext{
@@ -102,10 +105,11 @@ func defaultTemplate(cluster *v1alpha1.RaftCluster, image string) *corev1.PodTem
 	}
 }
 
-func nodeContainer(spec v1alpha1.RaftClusterSpec, image string) corev1.Container {
-	quota := int64(stockQuota)
-	if spec.KV.Quota != nil {
-		quota = spec.KV.Quota.Value()
+func nodeContainer(cluster *v1alpha1.RaftCluster, image string) corev1.Container {
+	memory := int64(defaultMemory)
+	if given := cluster.Spec.KV.Quota; given != nil {
+		// Another state machine may share the process, so a small quota leaves room too.
+		memory = max(quota.MemoryFor(given.Value()), 512<<20)
 	}
 	get := func(path string) corev1.ProbeHandler {
 		return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(v1alpha1.HTTPPort)}}
@@ -114,7 +118,7 @@ func nodeContainer(spec v1alpha1.RaftClusterSpec, image string) corev1.Container
 		Name:            Container,
 		Image:           image,
 		ImagePullPolicy: corev1.PullIfNotPresent,
-		Env:             contract(spec),
+		Env:             contract(cluster),
 		Ports: []corev1.ContainerPort{
 			{Name: "client", ContainerPort: v1alpha1.ClientPort},
 			{Name: "peer", ContainerPort: v1alpha1.PeerPort},
@@ -123,8 +127,7 @@ func nodeContainer(spec v1alpha1.RaftClusterSpec, image string) corev1.Container
 		VolumeMounts: []corev1.VolumeMount{{Name: dataVolume, MountPath: dataDir}, {Name: tlsVolume, MountPath: tlsDir, ReadOnly: true}},
 		Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("256Mi")},
-			// The state twice while a snapshot replaces it, once more for garbage, and the log and buffers.
-			Limits: corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(3*quota+512<<20, resource.BinarySI)},
+			Limits:   corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(memory, resource.BinarySI)},
 		},
 		// A startup probe would delay the first readiness. None is needed: /livez answers while the node loads.
 		ReadinessProbe:           &corev1.Probe{ProbeHandler: get("/readyz"), PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 3},
@@ -138,13 +141,18 @@ func nodeContainer(spec v1alpha1.RaftClusterSpec, image string) corev1.Container
 }
 
 // contract gives the variables by which the operator's settings reach any program built on raftnode.
-func contract(spec v1alpha1.RaftClusterSpec) []corev1.EnvVar {
+func contract(cluster *v1alpha1.RaftCluster) []corev1.EnvVar {
+	spec := cluster.Spec.WithDefaults()
 	field := func(path string) *corev1.EnvVarSource {
 		return &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}
 	}
 	variables := []corev1.EnvVar{
 		{Name: "QUORATE_NAME", ValueFrom: field("metadata.name")},
 		{Name: "QUORATE_ADVERTISE_HOST", ValueFrom: field("status.podIP")},
+		// From a Secret, so that a forced recovery changes no template and restarts no survivor.
+		{Name: "QUORATE_CLUSTER_ID", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
+			LocalObjectReference: corev1.LocalObjectReference{Name: cluster.Name + FenceSecret}, Key: FenceKey, Optional: new(true),
+		}}},
 		{Name: "QUORATE_DATA_DIR", Value: dataDir},
 		{Name: "QUORATE_TLS_DIR", Value: tlsDir},
 		{Name: "QUORATE_CLIENT_ADDR", Value: fmt.Sprintf(":%d", v1alpha1.ClientPort)},
@@ -155,11 +163,12 @@ func contract(spec v1alpha1.RaftClusterSpec) []corev1.EnvVar {
 		{Name: "QUORATE_MAX_LAG_ENTRIES", Value: strconv.Itoa(int(spec.CatchUp.MaxLagEntries))},
 		{Name: "QUORATE_SNAPSHOT_BYTES_PER_SECOND", Value: strconv.FormatInt(spec.CatchUp.SnapshotBytesPerSecond.Value(), 10)},
 		{Name: "QUORATE_KV_KEEP_HISTORY", Value: spec.KV.KeepHistory.Duration.String()},
+		{Name: "QUORATE_KV_SERVICE_URL", Value: fmt.Sprintf("https://%s.%s.svc:%d", cluster.Name, cluster.Namespace, servicePort(spec))},
 		// New connections reach a deleted pod for about a second, until every Service proxy has heard.
 		{Name: drainDelayVariable, Value: "2s"},
 	}
-	if quota := spec.KV.Quota; quota != nil {
-		variables = append(variables, corev1.EnvVar{Name: "QUORATE_KV_QUOTA", Value: strconv.FormatInt(quota.Value(), 10)})
+	if given := spec.KV.Quota; given != nil {
+		variables = append(variables, corev1.EnvVar{Name: quotaVariable, Value: strconv.FormatInt(given.Value(), 10)})
 	}
 	return variables
 }
@@ -169,4 +178,30 @@ func limitHeap(node *corev1.Container) {
 	if limit := node.Resources.Limits.Memory().Value(); limit > 0 && find(node.Env, variableName, memoryVariable) == nil {
 		node.Env = append(node.Env, corev1.EnvVar{Name: memoryVariable, Value: strconv.FormatInt(limit/10*8, 10)})
 	}
+}
+
+// limitData has the stock store refuse writes before the memory or the volume runs out, unless the user has said when.
+func limitData(node *corev1.Container, volume resource.Quantity) {
+	if find(node.Env, variableName, quotaVariable) == nil {
+		most := quota.For(node.Resources.Limits.Memory().Value(), volume.Value())
+		node.Env = append(node.Env, corev1.EnvVar{Name: quotaVariable, Value: strconv.FormatInt(most, 10)})
+	}
+}
+
+// servicePort gives the client Service's port that leads to the stock store.
+func servicePort(spec v1alpha1.RaftClusterSpec) int32 {
+	for _, port := range spec.Ports {
+		if cmp.Or(port.TargetPort, port.Port) == v1alpha1.ClientPort {
+			return port.Port
+		}
+	}
+	return v1alpha1.ClientPort
+}
+
+// MemoryLimit gives that of the node's container, in bytes. Zero is none.
+func MemoryLimit(template *corev1.PodTemplateSpec) int64 {
+	if node := find(template.Spec.Containers, containerName, Container); node != nil {
+		return node.Resources.Limits.Memory().Value()
+	}
+	return 0
 }

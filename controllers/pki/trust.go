@@ -3,7 +3,6 @@ package pki
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
@@ -113,13 +112,7 @@ func certificateOf(ca certs.CA) (*x509.Certificate, error) {
 	return parsed.Leaf, nil
 }
 
-func (t *trust) bundle() []byte {
-	var bundle []byte
-	for _, ca := range t.trusted {
-		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Raw})...)
-	}
-	return bundle
-}
+func (t *trust) bundle() []byte { return encode(t.trusted) }
 
 func (t *trust) data() Data {
 	data := Data{certs.CAFile: t.bundle(), certs.CertFile: t.signer.Cert, certs.KeyFile: t.signer.Key}

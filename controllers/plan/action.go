@@ -29,15 +29,24 @@ type Action interface{ action() }
 // Refresh asks for a Fresh observation, and a new plan on that at once. Summarize that plan, not this one.
 type Refresh struct{}
 
-// Record writes ClusterID and Founders to the RaftCluster's status, provided that the RaftCluster is still
+// Record writes its fields to the RaftCluster's status, provided that the RaftCluster is still
 // this very version. Do not also write the summary's status in that pass.
 type Record struct {
 	Object
-	ClusterID string
-	Founders  []v1alpha1.Founder
+	ClusterID    string
+	Founders     []v1alpha1.Founder
+	Predecessors []string
+	Request      *v1alpha1.RequestStatus
+	PastRequests []string
 }
 
-// StampClaims adds each claim's Stamp.Annotations to it, provided that it is still this very version.
+// Apply puts the record in a status.
+func (record Record) Apply(status *v1alpha1.RaftClusterStatus) {
+	status.ClusterID, status.Founders, status.Predecessors = record.ClusterID, record.Founders, record.Predecessors
+	status.Request, status.PastRequests = record.Request, record.PastRequests
+}
+
+// StampClaims gives each claim its Stamp.Annotations, and no other StampKeys, provided that it is still this very version.
 // The writes may go side by side.
 type StampClaims struct {
 	Claims []Claim
@@ -77,6 +86,8 @@ type Change struct {
 	Leader    Target
 	Addresses map[membership.ID]string
 	Change    membership.Change
+	// Admit are blank nodes that may be fenced for another cluster, which no status shows. Fence them for this one first.
+	Admit []Target
 }
 
 // Transfer calls Transfer on the leader.
@@ -101,16 +112,52 @@ type DeleteClaim struct {
 	Object
 }
 
-func (Refresh) action()     {}
-func (Record) action()      {}
-func (StampClaims) action() {}
-func (Resize) action()      {}
-func (Touch) action()       {}
-func (Found) action()       {}
-func (Change) action()      {}
-func (Transfer) action()    {}
-func (DeletePod) action()   {}
-func (DeleteClaim) action() {}
+// ExpandClaim raises what a claim requests to so many bytes, provided that it is still this very version.
+type ExpandClaim struct {
+	Ordinal int
+	Object
+	Size int64
+}
+
+// OrphanPods deletes the StatefulSet with this UID, and leaves its pods running.
+type OrphanPods struct {
+	Object
+}
+
+// FenceAtStart sets the only cluster that pods may serve when they start. Zero allows any.
+type FenceAtStart struct {
+	Only membership.ClusterID
+}
+
+// Fence calls Fence on each target. The targets may go side by side.
+type Fence struct {
+	Targets []Target
+	Only    membership.ClusterID
+}
+
+// Refound calls Fence for the successor, and then Recover or Restore.
+type Refound struct {
+	Target    Target
+	Successor membership.ClusterID
+	Self      membership.Member
+	Restore   bool
+}
+
+func (ExpandClaim) action()  {}
+func (OrphanPods) action()   {}
+func (FenceAtStart) action() {}
+func (Fence) action()        {}
+func (Refound) action()      {}
+func (Refresh) action()      {}
+func (Record) action()       {}
+func (StampClaims) action()  {}
+func (Resize) action()       {}
+func (Touch) action()        {}
+func (Found) action()        {}
+func (Change) action()       {}
+func (Transfer) action()     {}
+func (DeletePod) action()    {}
+func (DeleteClaim) action()  {}
 
 // Summary is what follows from an observation besides the action. Bring Labels and the budget into line with
 // it before carrying out the action.
@@ -127,7 +174,7 @@ type Summary struct {
 	Addresses map[membership.ID]string
 	// Events are news since the RaftCluster's present status. Record them once the new one is written.
 	Events []Event
-	// KeepTemplate: leave the StatefulSet's template as it is, because the cluster is paused or the spec is invalid.
+	// KeepTemplate: leave the StatefulSet's template as it is, because the cluster is paused or the spec will not do.
 	KeepTemplate bool
 }
 
@@ -140,6 +187,10 @@ type Labels struct {
 	// OutOfService: v1alpha1.ServingLabel is "false". Otherwise it is "true".
 	OutOfService bool
 }
+
+// InBudget reports whether the disruption budget counts the pod. A voter that the leader cannot hear may still be
+// ready, and would let a drain take one that is needed.
+func (l Labels) InBudget() bool { return l.Role == "voter" && !l.OutOfService }
 
 // PodLabels are the labels for the pod with this UID.
 type PodLabels struct {

@@ -32,7 +32,10 @@ func (w *world) awaitLeader() Plan {
 		if lost := w.names(func(m *member) bool { return m.voter && !w.mayHaveData(m.slot) }); lost != "" {
 			message += ", without those of " + lost
 		}
-		return stalled(VolumesLost, "%s: bring them back, or delete the RaftCluster and its claims to start empty", message)
+		if slices.ContainsFunc(w.slots, func(s slot) bool { return w.mayHaveData(&s) }) {
+			return stalled(VolumesLost, "%s: bring them back, or run kubectl raft recover", message)
+		}
+		return stalled(VolumesLost, "%s: run kubectl raft restore with a backup, or delete the RaftCluster and its claims to start empty", message)
 	}
 	next := waiting(WaitingForLeader, "waiting for a leader")
 	since := w.unavailableSince()
@@ -83,6 +86,9 @@ func (w *world) volumesLost() bool {
 func (w *world) mayHaveData(s *slot) bool {
 	if s.node != nil && !w.alien(s.node) {
 		return w.joined(s.node) || blank(s.node) && (s.member != nil || w.blankFounder(s))
+	}
+	if w.wasChosen(s) || w.outlived(s) {
+		return w.wasChosen(s)
 	}
 	if s.claim != nil && s.claim.Stamp.Cluster == 0 {
 		// Only a founder can be a member before its claim is stamped.
@@ -157,7 +163,7 @@ func (w *world) trouble(s *slot) string {
 		return "its pod is starting"
 	case node != nil && (node.State == membership.Unusable || node.State == membership.Corrupt):
 		return "its disk is " + string(node.State) + ": " + node.Problem
-	case w.alien(node):
+	case w.alien(node) || node != nil && w.outlived(s):
 		return "its disk holds cluster " + node.Cluster.String()
 	case node == nil && (m == nil || w.leader == nil):
 		return "it does not answer"

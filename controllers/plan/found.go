@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,11 +29,18 @@ func (w *world) record() Plan {
 			return w.waitFor(s)
 		}
 	}
+	if w.running() != nil {
+		return Plan{}
+	}
+	if w.spec.Bootstrap == v1alpha1.AwaitRestore {
+		return w.awaitRestore()
+	}
 	seats, next := w.founders()
 	if seats == nil {
 		return next
 	}
-	action := Record{Object: w.object(), ClusterID: clusterIDOf(seats).String()}
+	action := w.recorded()
+	action.ClusterID, action.Founders = clusterIDOf(seats).String(), nil
 	var names []string
 	for _, seat := range seats {
 		names = append(names, w.name(seat.slot.ordinal))
@@ -43,28 +49,12 @@ func (w *world) record() Plan {
 	return act(action, Founding, "chose %s to found cluster %s", strings.Join(names, ", "), action.ClusterID)
 }
 
-func (w *world) adopt() Plan {
-	var first *slot
-	for i := range w.slots {
-		s := &w.slots[i]
-		// Deleting the RaftCluster and all its claims is the way to start again.
-		if s.claim == nil || s.claim.Stamp.Cluster == 0 || s.claim.Terminating && s.node == nil {
-			continue
-		}
-		if s.claim.Stamp.Cluster == unreadableCluster {
-			return stalled(ForeignData, "the annotation %s of claim %s is not a cluster id", clusterAnnotation, w.claimName(s))
-		}
-		if first = cmp.Or(first, s); s.claim.Stamp.Cluster != first.claim.Stamp.Cluster {
-			return stalled(ForeignData, "claims %s and %s hold different clusters: delete those that are not wanted",
-				w.claimName(first), w.claimName(s))
-		}
+// awaitRestore stalls only once there is a pod to restore to.
+func (w *world) awaitRestore() Plan {
+	if !slices.ContainsFunc(w.slots, func(s slot) bool { return blank(s.node) }) {
+		return w.waitFor(&w.slots[0])
 	}
-	if first == nil {
-		return Plan{}
-	}
-	stamp := first.claim.Stamp
-	return act(Record{Object: w.object(), ClusterID: stamp.Cluster.String(), Founders: stamp.Founders},
-		Adopting, "adopting cluster %s from the claims that were kept", stamp.Cluster)
+	return stalled(AwaitingRestore, "spec.bootstrap is AwaitRestore: run kubectl raft restore, or remove that to start empty")
 }
 
 // founders gives the voters that the spec asks for, once all of them answer.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/controllers/plan"
 	"quorate.dev/quorate/raftnode/membership"
 )
@@ -71,7 +72,7 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 	switch action := next.Action.(type) {
 	case plan.Record:
 		require(fresh, "not fresh")
-		m.cluster.Status.ClusterID, m.cluster.Status.Founders = action.ClusterID, action.Founders
+		action.Apply(&m.cluster.Status)
 	case plan.StampClaims:
 		for _, claim := range action.Claims {
 			require(!claim.Foreign, "not ours")
@@ -81,6 +82,9 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 		for i := action.Replicas; i < m.set.Replicas && action.Replicas > 0; i++ {
 			require(fresh && !m.config.IsVoter(m.places[i].disk.ID), "stops a voter")
 		}
+		if m.orphaned = false; m.set.UID == "" {
+			m.set.ClaimSize = new(m.cluster.Spec.WithDefaults().Storage.Size).Value()
+		}
 		m.set.UID, m.set.Replicas = "set", action.Replicas
 	case plan.Touch:
 		m.set.Touched = action.Token
@@ -88,6 +92,7 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 		for _, target := range action.Targets {
 			p := &m.places[target.Ordinal]
 			require(fresh && p.claim.Stamp.Cluster == target.Cluster, "not recorded")
+			p.only = 0
 			require(m.founded == 0 || m.founded == target.Cluster, "a second cluster")
 			if m.founded == 0 {
 				m.founded, m.index, m.config = target.Cluster, 1, membership.Configuration{Members: action.Members, Rules: action.Rules}
@@ -95,6 +100,9 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 			p.disk.State, p.disk.Cluster = membership.Follower, target.Cluster
 		}
 	case plan.Change:
+		for _, target := range action.Admit {
+			m.places[target.Ordinal].only = target.Cluster
+		}
 		after := membership.Configuration{Members: action.Change.Members, Rules: action.Change.Rules, Transition: m.config.Transition}
 		require(after.Validate() == nil, fmt.Sprint(after.Validate()))
 		require(action.Change.Base == m.index && action.Leader.Member == m.leader, "stale")
@@ -115,7 +123,8 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 	case plan.DeleteClaim:
 		p := &m.places[action.Ordinal]
 		givesUpDisk(p)
-		require(!m.config.Has(p.disk.ID) || !m.answers(p.disk.ID), "a live member's claim")
+		asked := m.cluster.Spec.Request != nil && m.cluster.Spec.Request.Kind == v1alpha1.RequestReplace
+		require(asked || !m.config.Has(p.disk.ID) || !m.answers(p.disk.ID), "a live member's claim")
 		p.claim.Terminating = true
 	case plan.DeletePod:
 		p := &m.places[action.Ordinal]
@@ -124,5 +133,7 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 			givesUpDisk(p)
 		}
 		p.pod = nil
+	default:
+		m.executeUpkeep(next.Action, fresh, require)
 	}
 }

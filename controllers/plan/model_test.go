@@ -31,6 +31,10 @@ type model struct {
 	places  [16]place
 	// cutOff: the operator hears no node.
 	cutOff bool
+	resources
+	// fence is what pods are told when they start. successors lists who began each later cluster.
+	fence      membership.ClusterID
+	successors map[membership.ClusterID]membership.ID
 
 	founded membership.ClusterID
 	config  membership.Configuration
@@ -48,6 +52,9 @@ type place struct {
 	claim *plan.Claim
 	disk  membership.Status
 	zone  string
+	// only is the fence of its process, and ahead how much longer its log is than the others'.
+	only  membership.ClusterID
+	ahead uint64
 
 	pending, crashing, lagging bool
 	// downSince is when its host died. A new pod there stays Pending.
@@ -111,7 +118,7 @@ func (m *model) placeOf(id membership.ID) *place {
 
 func (m *model) answers(id membership.ID) bool {
 	p := m.placeOf(id)
-	return p.runs() && p.disk.State == membership.Follower && p.disk.Cluster == m.founded
+	return p.runs() && p.disk.State == membership.Follower && p.disk.Cluster == m.founded && p.admits(m.founded)
 }
 
 func (m *model) caughtUp(id membership.ID) bool { return m.answers(id) && !m.placeOf(id).lagging }
@@ -120,7 +127,7 @@ func (m *model) caughtUp(id membership.ID) bool { return m.answers(id) && !m.pla
 func (m *model) settle() {
 	for i := range m.places {
 		p := &m.places[i]
-		if i >= m.set.Replicas {
+		if i >= m.set.Replicas && !m.orphaned {
 			p.pod = nil
 		}
 		if p.pod == nil && p.claim != nil && p.claim.Terminating {
@@ -128,10 +135,11 @@ func (m *model) settle() {
 		}
 		if p.pod == nil && i < m.set.Replicas {
 			if p.claim == nil {
-				p.claim = &plan.Claim{Ordinal: i, Object: plan.Object{UID: m.uid()}}
+				p.claim = &plan.Claim{Ordinal: i, Object: plan.Object{UID: m.uid()}, Requested: m.set.ClaimSize, Capacity: m.set.ClaimSize}
 				m.wipe(i)
 			}
 			p.pod = &plan.Pod{Ordinal: i, UID: m.uid(), Created: m.now}
+			p.only, p.disk.Staged = m.fence, 0
 		}
 		if p.pod != nil {
 			m.runPod(p)
@@ -147,7 +155,7 @@ func (m *model) settle() {
 	}
 	for _, member := range m.config.Members {
 		p := m.placeOf(member.ID)
-		if m.leader != 0 && p.runs() && p.disk.State == membership.Blank {
+		if m.leader != 0 && p.runs() && p.disk.State == membership.Blank && p.admits(m.founded) {
 			p.disk.State, p.disk.Cluster = membership.Follower, m.founded
 		}
 		if _, known := m.heard[member.ID]; !known || m.answers(member.ID) {
@@ -178,7 +186,7 @@ func (m *model) runPod(p *place) {
 }
 
 func (m *model) observe(fresh bool) *plan.Observation {
-	seen := &plan.Observation{Fresh: fresh, StatefulSet: m.set, Foreign: m.foreign}
+	seen := &plan.Observation{Fresh: fresh, StatefulSet: m.set, Foreign: m.foreign, Fence: m.fence, MemoryLimit: m.memoryLimit, BadSecret: m.badSecret}
 	for i := range m.places {
 		p := &m.places[i]
 		if p.claim != nil {
@@ -201,6 +209,15 @@ func (m *model) observe(fresh bool) *plan.Observation {
 
 func (m *model) status(p *place) *membership.Status {
 	status := p.disk
+	if status.Cluster != 0 {
+		status.Last.Index, status.LiveHeap, status.Ready = m.index+p.ahead, m.heap, p.pod.Ready
+		if status.Cluster == m.founded {
+			status.Configuration = m.config
+		}
+		if !p.admits(status.Cluster) {
+			status.State = membership.Fenced
+		}
+	}
 	if !m.answers(status.ID) {
 		return &status
 	}

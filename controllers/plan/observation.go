@@ -24,6 +24,12 @@ type Observation struct {
 	Foreign []string
 	// Invalid says what is wrong with a part of the spec that the schema cannot check, such as podTemplate.
 	Invalid string
+	// BadSecret says why a Secret that spec.tls names cannot be used.
+	BadSecret string
+	// MemoryLimit is that of the container "node" in the template that the spec asks for, in bytes. Zero is none.
+	MemoryLimit int64
+	// Fence is what the last FenceAtStart set.
+	Fence membership.ClusterID
 
 	StatefulSet StatefulSet
 	// Pods and Claims are in any order.
@@ -44,6 +50,8 @@ type StatefulSet struct {
 	Terminating bool
 	// Touched is the Token of the last Touch.
 	Touched string
+	// MemoryLimit is that of its template, and ClaimSize what a new claim requests, in bytes.
+	MemoryLimit, ClaimSize int64
 }
 
 // Pod is a pod of the StatefulSet.
@@ -90,6 +98,10 @@ type Claim struct {
 	Provisioned bool
 	Terminating bool
 	Stamp       Stamp
+	// Requested and Capacity are in bytes. Capacity is zero until it is bound.
+	Requested, Capacity int64
+	// CannotExpand is Kubernetes' word on why it does not grow.
+	CannotExpand string
 }
 
 // The labels of Kubernetes nodes that place a member.

@@ -18,8 +18,11 @@ import (
 // steps are in order of precedence. One that has to wait does not block those after it.
 var steps = []func(*world) Plan{
 	(*world).record,
+	(*world).request,
+	(*world).keepFence,
 	(*world).stamp,
 	(*world).found,
+	(*world).growClaimTemplate,
 	(*world).replace,
 	(*world).tidyClaims,
 	(*world).resize,
@@ -30,6 +33,10 @@ var steps = []func(*world) Plan{
 	(*world).touch,
 	(*world).awaitLeader,
 	(*world).awaitPods,
+	(*world).growVolumes,
+	(*world).checkMemory,
+	(*world).checkCertificates,
+	(*world).awaitRequest,
 }
 
 const (
@@ -67,7 +74,14 @@ func (w *world) firstStep() Plan {
 		return foreign(slices.Sorted(slices.Values(w.seen.Foreign)))
 	}
 	if w.replicas == 0 {
+		if next := w.takeUp(); next.Action != nil && w.running() == nil {
+			return next
+		}
 		return w.stop()
+	}
+	steps := steps
+	if w.succeeding() {
+		steps = []func(*world) Plan{(*world).succeed, (*world).resize}
 	}
 	var wait Plan
 	if w.seen.Invalid != "" {
@@ -98,7 +112,9 @@ func (w *world) needsFresh(next Plan) bool {
 		// Tools give up on a stalled resource, so it takes a second look to say so.
 		was := w.condition(v1alpha1.Stalled)
 		return next.Stalled && (was.Status != "True" || was.Reason != string(next.Reason))
-	case StampClaims, Touch:
+	case StampClaims:
+		return w.succeeding() || slices.ContainsFunc(w.seen.Claims, func(claim Claim) bool { return claim.Stamp.Choice != nil })
+	case Touch:
 		return false
 	case Change:
 		return !w.onlyAdds(action.Change)

@@ -17,6 +17,13 @@ const (
 	Replacing              Reason = "Replacing"
 	Restarting             Reason = "Restarting"
 	DeletingClaim          Reason = "DeletingClaim"
+	Expanding              Reason = "Expanding"
+	Fencing                Reason = "Fencing"
+	Refounding             Reason = "Refounding"
+	RequestRunning         Reason = "RequestRunning"
+	RequestSucceeded       Reason = "RequestSucceeded"
+	RequestRefused         Reason = "RequestRefused"
+	RequestCancelled       Reason = "RequestCancelled"
 )
 
 // The reasons for a wait that normally ends by itself.
@@ -53,6 +60,18 @@ const (
 	VolumesLost Reason = "VolumesLost"
 	// PodStuck: Kubernetes has been unable to run a pod for some time.
 	PodStuck Reason = "PodStuck"
+	// AwaitingRestore: spec.bootstrap is AwaitRestore, and no backup has been restored.
+	AwaitingRestore Reason = "AwaitingRestore"
+	// SurvivorSilent: a forced recovery cannot choose, because a member that was not named as lost does not answer.
+	SurvivorSilent Reason = "SurvivorSilent"
+	// SuccessorLost: the member that a forced recovery or a restore chose cannot go on.
+	SuccessorLost Reason = "SuccessorLost"
+	// CannotExpand: a claim is smaller than spec.storage.size, and Kubernetes will not grow it.
+	CannotExpand Reason = "CannotExpand"
+	// MemoryTooLow: the spec lowers the memory limit below what the data needs.
+	MemoryTooLow Reason = "MemoryTooLow"
+	// BadSecret: a Secret that spec.tls names is missing or cannot be used.
+	BadSecret Reason = "BadSecret"
 )
 
 // The other reasons of conditions and Events.

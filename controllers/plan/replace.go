@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/raftnode/membership"
 )
 
@@ -33,6 +34,10 @@ func (w *world) replace() Plan {
 // spent says why the slot's disk is of no more use, if so. A pod that merely crashes keeps its volume.
 func (w *world) spent(s *slot) string {
 	switch node := s.node; {
+	case w.outlived(s):
+		return "it holds the cluster as it was before the recovery or restore"
+	case w.asked(v1alpha1.RequestReplace, s.claim.Object) && !w.replacingBesides(s):
+		return "that was requested"
 	case node == nil:
 	case node.State == membership.Corrupt:
 		return "its disk is corrupt: " + node.Problem

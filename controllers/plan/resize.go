@@ -37,7 +37,7 @@ func (w *world) size() int {
 		(now < w.replicas || w.passed(5*w.spec.Timing.ElectionTimeout.Duration, w.unavailableSince()))
 	for i := w.replicas; i < len(w.slots); i++ {
 		s := &w.slots[i]
-		if s.votes() || w.leads(s.member) || unsure && w.mayHoldMember(s) {
+		if s.votes() || w.leads(s.member) || w.leader == nil && !s.doomed() && s.claim.Stamp.Choice != nil || unsure && w.mayHoldMember(s) {
 			size = i + 1
 		}
 	}
@@ -45,14 +45,14 @@ func (w *world) size() int {
 	holdsData := func(s slot) bool {
 		return s.claim != nil && s.claim.Stamp.Cluster != 0 || s.node != nil && !blank(s.node)
 	}
-	if !w.settled() && (w.id != 0 || slices.ContainsFunc(w.slots, holdsData)) {
+	if (!w.settled() || w.succeeding()) && (w.id != 0 || slices.ContainsFunc(w.slots, holdsData)) {
 		return max(size, min(now, len(w.slots)))
 	}
 	return size
 }
 
 func (w *world) mayHoldMember(s *slot) bool {
-	return !s.doomed() && !w.foreignClaim(s) && (s.claim.Stamp.Cluster != 0 || slices.ContainsFunc(w.cluster.Status.Founders,
+	return !s.doomed() && !w.foreignClaim(s) && !w.outlived(s) && (s.claim.Stamp.Cluster != 0 || slices.ContainsFunc(w.cluster.Status.Founders,
 		func(founder v1alpha1.Founder) bool { return founder.Name == w.name(s.ordinal) }))
 }
 

@@ -51,6 +51,9 @@ func (w *world) restart() Plan {
 		// With no voter to spare, the budget would refuse for ever.
 		action.Evict = spare > 0
 	}
+	if next.restartAsked {
+		return act(action, Restarting, "restarting %s, as requested", w.name(next.ordinal))
+	}
 	return act(action, Restarting, "restarting %s, which is outdated", w.name(next.ordinal))
 }
 

@@ -43,7 +43,7 @@ func TestFounding(t *testing.T) {
 			do:   all(reapplied, func(m *model) { m.places[2].claim.Stamp.Cluster++ }),
 			want: "Stalled, ForeignData: claims data-demo-0 and data-demo-2 hold different clusters: delete those that are not wanted"}}},
 		{name: "F8 every volume lost", spec: "replicas: 3", stages: []stage{{do: func(m *model) { m.lose(0, 1, 2) }, wait: time.Hour,
-			want: "Stalled, VolumesLost: too few volumes of cluster ID are left to form a quorum: bring them back, or delete the RaftCluster and its claims to start empty"}}},
+			want: "Stalled, VolumesLost: too few volumes of cluster ID are left to form a quorum: run kubectl raft restore with a backup, or delete the RaftCluster and its claims to start empty"}}},
 		{name: "status and stamps lost", spec: "replicas: 3", stages: []stage{{spec: "replicas: 1", do: func(m *model) {
 			m.cluster.Status = v1alpha1.RaftClusterStatus{}
 			for i := range 3 {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"quorate.dev/quorate/api/v1alpha1"
@@ -17,40 +18,65 @@ type Stamp struct {
 	Founders []v1alpha1.Founder
 	// Alien, with no Cluster: the volume never held a member, and was seen to hold something else.
 	Alien bool
+	// Predecessors tell, after the same loss, which other claims are of the cluster's past.
+	Predecessors []string
+	// Choice is the succession that chose this disk, from before its node is told until the claim is stamped anew.
+	Choice *v1alpha1.RequestStatus
 }
 
 const (
-	clusterAnnotation  = "quorate.dev/cluster-id"
-	memberAnnotation   = "quorate.dev/member-id"
-	foundersAnnotation = "quorate.dev/founders"
-	alienAnnotation    = "quorate.dev/foreign-data"
+	clusterAnnotation      = "quorate.dev/cluster-id"
+	memberAnnotation       = "quorate.dev/member-id"
+	foundersAnnotation     = "quorate.dev/founders"
+	alienAnnotation        = "quorate.dev/foreign-data"
+	predecessorsAnnotation = "quorate.dev/predecessors"
+	choiceAnnotation       = "quorate.dev/chosen"
 )
+
+// StampKeys gives the annotations that a stamp can have.
+func StampKeys() []string {
+	return []string{clusterAnnotation, memberAnnotation, foundersAnnotation, alienAnnotation, predecessorsAnnotation, choiceAnnotation}
+}
 
 // Annotations gives the stamp as annotations of a claim.
 func (s Stamp) Annotations() map[string]string {
+	annotations := map[string]string{}
 	if s.Alien {
-		return map[string]string{alienAnnotation: "true"}
+		annotations[alienAnnotation] = "true"
 	}
-	founders, _ := json.Marshal(s.Founders) // strings cannot fail
-	return map[string]string{
-		clusterAnnotation:  s.Cluster.String(),
-		memberAnnotation:   s.Member.String(),
-		foundersAnnotation: string(founders),
+	if s.Cluster != 0 {
+		founders, _ := json.Marshal(s.Founders) // strings cannot fail
+		annotations[clusterAnnotation], annotations[memberAnnotation] = s.Cluster.String(), s.Member.String()
+		annotations[foundersAnnotation] = string(founders)
 	}
+	if len(s.Predecessors) > 0 {
+		annotations[predecessorsAnnotation] = strings.Join(s.Predecessors, " ")
+	}
+	if s.Choice != nil {
+		choice, _ := json.Marshal(s.Choice)
+		annotations[choiceAnnotation] = string(choice)
+	}
+	return annotations
 }
 
 // StampOf reads the annotations of a claim. A damaged stamp reads as that of another cluster.
 func StampOf(annotations map[string]string) Stamp {
 	cluster, stamped := annotations[clusterAnnotation]
-	if !stamped {
-		return Stamp{Alien: annotations[alienAnnotation] == "true"}
-	}
-	stamp := Stamp{Cluster: parseCluster(cluster), Member: parseID(annotations[memberAnnotation])}
-	if stamp.Cluster == 0 {
-		return Stamp{Cluster: unreadableCluster}
+	stamp := Stamp{Alien: annotations[alienAnnotation] == "true"}
+	if stamped {
+		stamp = Stamp{Cluster: parseCluster(cluster), Member: parseID(annotations[memberAnnotation])}
+		if stamp.Cluster == 0 {
+			return Stamp{Cluster: unreadableCluster}
+		}
 	}
 	if json.Unmarshal([]byte(annotations[foundersAnnotation]), &stamp.Founders) != nil {
 		stamp.Founders = nil
+	}
+	stamp.Predecessors = slices.Collect(strings.FieldsSeq(annotations[predecessorsAnnotation]))
+	if choice, chosen := annotations[choiceAnnotation]; chosen {
+		if json.Unmarshal([]byte(choice), &stamp.Choice) != nil || stamp.Choice == nil || stamp.Choice.Chosen == nil || parseCluster(stamp.Choice.Successor) == 0 {
+			return Stamp{Cluster: unreadableCluster}
+		}
 	}
 	return stamp
 }
@@ -74,10 +100,14 @@ func (w *world) stamp() Plan {
 	var names []string
 	for i := range w.slots {
 		s := &w.slots[i]
-		if s.node == nil || s.claim == nil || w.foreignClaim(s) {
+		if s.claim == nil || w.foreignClaim(s) {
 			continue
 		}
 		claim := *s.claim
+		if choice := claim.Stamp.Choice; choice != nil && !w.wasChosen(s) && w.knows(choice.ID) {
+			// Its succession was given up.
+			claim.Stamp.Choice = nil
+		}
 		switch {
 		case w.alien(s.node) && claim.Stamp.Cluster == 0:
 			claim.Stamp.Alien = claim.Provisioned
@@ -85,9 +115,9 @@ func (w *world) stamp() Plan {
 		case w.alien(s.node):
 			claim.Stamp.Member = 0
 		case w.joined(s.node) || w.blankFounder(s) || blank(s.node) && w.leader != nil:
-			claim.Stamp = Stamp{Cluster: w.id, Member: s.node.ID, Founders: w.cluster.Status.Founders}
+			claim.Stamp = Stamp{Cluster: w.id, Member: s.node.ID, Founders: w.cluster.Status.Founders, Predecessors: w.predecessors}
 		}
-		if claim.Stamp.Member != s.claim.Stamp.Member || claim.Stamp.Alien != s.claim.Stamp.Alien {
+		if was, is := s.claim.Stamp, claim.Stamp; is.Cluster != was.Cluster || is.Member != was.Member || is.Alien != was.Alien || is.Choice != was.Choice {
 			action.Claims = append(action.Claims, claim)
 			names = append(names, w.claimName(s))
 		}

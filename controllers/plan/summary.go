@@ -22,7 +22,7 @@ func Summarize(cluster *v1alpha1.RaftCluster, seen *Observation, next Plan, now 
 		MinAvailable: w.minAvailable(next),
 		Addresses:    w.addresses(),
 		Events:       w.events(&status, next),
-		KeepTemplate: w.spec.Paused || seen.Invalid != "",
+		KeepTemplate: w.keepsTemplate(),
 	}
 }
 

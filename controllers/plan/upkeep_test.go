@@ -39,7 +39,7 @@ func TestRepair(t *testing.T) {
 			Joint transition from 3 to 3 voters; replacing demo-2
 			Ready`}}},
 		{name: "two corrupt disks of three are kept", spec: "replicas: 3", stages: []stage{{do: corrupt(1, 2), wait: time.Hour,
-			want: "Stalled, VolumesLost: too few volumes of cluster ID are left to form a quorum, without those of demo-1, demo-2: bring them back, or delete the RaftCluster and its claims to start empty"}}},
+			want: "Stalled, VolumesLost: too few volumes of cluster ID are left to form a quorum, without those of demo-1, demo-2: bring them back, or run kubectl raft recover"}}},
 		{name: "F16 a zone is out", spec: "replicas: 5", stages: []stage{{do: hostsDown(1, 4), wait: time.Hour, want: `
 			deleting claim data-demo-1, because its Kubernetes node or volume has been out of reach for 5m0s
 			deleting pod demo-1, to let go of its deleted claim

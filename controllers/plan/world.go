@@ -26,6 +26,8 @@ type world struct {
 
 	// id is zero until the cluster is founded or adopted.
 	id membership.ClusterID
+	// predecessors are the ids that it had before.
+	predecessors []string
 	// slots are indexed by ordinal.
 	slots []slot
 
@@ -47,6 +49,8 @@ type slot struct {
 	node    *membership.Status
 	// member is the one whose disk is here. former is one whose disk was, a voter if there is such a one.
 	member, former *member
+	// restartAsked: a request names this very pod, which therefore counts as outdated.
+	restartAsked bool
 }
 
 type member struct {
@@ -64,7 +68,7 @@ type member struct {
 func newWorld(cluster *v1alpha1.RaftCluster, seen *Observation, now time.Time) *world {
 	w := &world{cluster: cluster, spec: cluster.Spec.WithDefaults(), seen: seen, now: now, wake: idleRecheck}
 	w.replicas = int(*w.spec.Replicas)
-	w.id = parseCluster(cluster.Status.ClusterID)
+	w.id, w.predecessors = parseCluster(cluster.Status.ClusterID), cluster.Status.Predecessors
 	w.findLeader()
 	w.fillSlots()
 	w.placeMembers()
@@ -99,6 +103,10 @@ func (w *world) fillSlots() {
 		pod := &w.seen.Pods[i]
 		s := w.slot(pod.Ordinal)
 		s.pod, s.node = pod, pod.Node
+		if s.restartAsked = w.asked(v1alpha1.RequestRestart, Object{UID: pod.UID}); s.restartAsked {
+			s.pod = new(*pod)
+			s.pod.Outdated = true
+		}
 	}
 	for i := range w.seen.Claims {
 		w.slot(w.seen.Claims[i].Ordinal).claim = &w.seen.Claims[i]
@@ -152,22 +160,22 @@ func (w *world) holds(s *slot, id membership.ID) bool {
 	if w.usable(s.node) {
 		return s.node.ID == id
 	}
-	return s.claim != nil && s.claim.Stamp.Cluster == w.id && (s.claim.Stamp.Member == id || s.claim.Stamp.Member == 0)
+	return w.wasChosen(s) && parseID(s.claim.Stamp.Choice.Chosen.ID) == id ||
+		s.claim != nil && s.claim.Stamp.Cluster == w.id && (s.claim.Stamp.Member == id || s.claim.Stamp.Member == 0)
 }
 
 func blank(node *membership.Status) bool { return node != nil && node.State == membership.Blank }
 
 // joined reports whether the node works, and belongs to this cluster as far as it knows.
 func (w *world) joined(node *membership.Status) bool {
-	return node != nil && w.id != 0 && node.Cluster == w.id &&
-		(node.State == membership.Follower || node.State == membership.Candidate || node.State == membership.Leader)
+	return node != nil && w.id != 0 && node.Cluster == w.id && serving(node)
 }
 
 func (w *world) usable(node *membership.Status) bool { return blank(node) || w.joined(node) }
 
 // alien reports whether the node's volume holds something that is not ours to wipe.
 func (w *world) alien(node *membership.Status) bool {
-	return node != nil && (node.State == membership.Unusable || node.Cluster != 0 && node.Cluster != w.id)
+	return node != nil && (node.State == membership.Unusable || node.Cluster != 0 && node.Cluster != w.id && !w.ended(node.Cluster))
 }
 
 // foreignClaim reports whether the slot's claim is someone else's, or another cluster's.
@@ -178,7 +186,7 @@ func (w *world) foreignClaim(s *slot) bool {
 	if s.claim.Stamp.Cluster == 0 {
 		return s.claim.Foreign
 	}
-	return s.claim.Stamp.Cluster != w.id
+	return s.claim.Stamp.Cluster != w.id && !w.ended(s.claim.Stamp.Cluster)
 }
 
 // doomed reports whether the slot's disk ends with its pod.

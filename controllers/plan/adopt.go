@@ -1,0 +1,59 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"quorate.dev/quorate/api/v1alpha1"
+)
+
+// adopt rebuilds the record from the claims, after the RaftCluster or its status was lost.
+func (w *world) adopt() Plan {
+	var kept []*slot
+	record := w.recorded()
+	for i := range w.slots {
+		// Deleting the RaftCluster and all its claims is the way to start again.
+		if s := &w.slots[i]; s.claim != nil && (!s.claim.Terminating || s.node != nil) {
+			kept = append(kept, s)
+			for _, id := range s.claim.Stamp.Predecessors {
+				if !slices.Contains(record.Predecessors, id) {
+					record.Predecessors = remember(record.Predecessors, id)
+				}
+			}
+		}
+	}
+	var first *slot
+	var choice *v1alpha1.RequestStatus
+	for _, s := range kept {
+		stamp := s.claim.Stamp
+		if stamp.Choice != nil && !slices.Contains(record.Predecessors, stamp.Choice.Successor) {
+			choice = stamp.Choice
+		}
+		if stamp.Cluster == 0 || slices.Contains(record.Predecessors, stamp.Cluster.String()) {
+			continue
+		}
+		if stamp.Cluster == unreadableCluster {
+			return stalled(ForeignData, "the annotation %s of claim %s is not a cluster id", clusterAnnotation, w.claimName(s))
+		}
+		if first = cmp.Or(first, s); stamp.Cluster != first.claim.Stamp.Cluster {
+			return stalled(ForeignData, "claims %s and %s hold different clusters: delete those that are not wanted",
+				w.claimName(first), w.claimName(s))
+		}
+	}
+	if first != nil {
+		record.ClusterID, record.Founders = first.claim.Stamp.Cluster.String(), first.claim.Stamp.Founders
+	}
+	// A choice may have been acted on, so its succession goes on, unless the status knows how that ended.
+	resume := choice != nil && choice.Predecessor == record.ClusterID && !w.knows(choice.ID)
+	if first == nil && !resume {
+		return Plan{}
+	}
+	// Nothing tells whether this request was carried out before the status was lost.
+	if asked := w.newRequest(); asked != nil {
+		record = record.with(refused(asked, "it was there before the cluster was adopted: make it again, with a new id"))
+	}
+	if resume {
+		record = record.with(*choice)
+	}
+	return act(record, Adopting, "adopting cluster %s from the claims that were kept", cmp.Or(record.ClusterID, "none"))
+}

@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"math/bits"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// growVolumes brings the claims to spec.storage.size.
+func (w *world) growVolumes() Plan {
+	size := w.spec.Storage.Size
+	var wait Plan
+	for i := range w.replicas {
+		s := &w.slots[i]
+		switch claim := s.claim; {
+		case s.doomed() || claim.Stamp.Cluster != w.id || !w.ours(s) || claim.Capacity == 0 || claim.Capacity >= size.Value():
+		case claim.CannotExpand != "":
+			wait = graver(wait, stalled(CannotExpand, "cannot expand claim %s to %s: %s; kubectl raft replace gives a member a new volume of that size",
+				w.claimName(s), &size, claim.CannotExpand))
+		case claim.Requested < size.Value():
+			return act(ExpandClaim{Ordinal: i, Object: claim.Object, Size: size.Value()}, Expanding, "expanding claim %s to %s", w.claimName(s), &size)
+		default:
+			wait = graver(wait, waiting(Expanding, "waiting for the volume of claim %s to grow to %s", w.claimName(s), &size))
+		}
+	}
+	return wait
+}
+
+// growClaimTemplate has later claims made with the new size. A StatefulSet's claim template cannot change, so the
+// StatefulSet goes, without its pods, and resize makes it again.
+func (w *world) growClaimTemplate() Plan {
+	set, size := w.seen.StatefulSet, w.spec.Storage.Size
+	if set.ClaimSize == 0 || set.ClaimSize >= size.Value() || set.Terminating || !w.settled() || set.Replicas != w.size() || w.keepsTemplate() {
+		return Plan{}
+	}
+	return act(OrphanPods{Object: set.Object}, Expanding, "making StatefulSet %s again, without touching its pods, so that new claims get %s", w.cluster.Name, &size)
+}
+
+// VolumeSize gives the room that every member has now, which is the spec's only once all volumes have grown.
+func VolumeSize(wanted resource.Quantity, claims []Claim) resource.Quantity {
+	var sizes []int64
+	for _, claim := range claims {
+		if claim.Capacity > 0 && !claim.Foreign {
+			sizes = append(sizes, min(claim.Capacity, claim.Requested))
+		}
+	}
+	if sizes == nil {
+		return wanted
+	}
+	return *resource.NewQuantity(slices.Min(sizes), resource.BinarySI)
+}
+
+// keepsTemplate reports whether the StatefulSet must not get the spec's template: any pod that died would get it too.
+func (w *world) keepsTemplate() bool {
+	return w.spec.Paused || w.seen.Invalid != "" || w.checkMemory().Stalled
+}
+
+// checkMemory stalls a rollout that lowers the memory limit below what the data needs.
+func (w *world) checkMemory() Plan {
+	limit, set := w.seen.MemoryLimit, w.seen.StatefulSet
+	if limit == 0 || set.UID == "" || set.MemoryLimit != 0 && limit >= set.MemoryLimit {
+		return Plan{}
+	}
+	// Every member holds the same data, so what one has more than another is passing.
+	var heaps []uint64
+	for i := range w.slots {
+		if node := w.slots[i].node; w.joined(node) && node.Ready && node.LiveHeap > 0 {
+			heaps = append(heaps, node.LiveHeap)
+		}
+	}
+	if heaps == nil {
+		return Plan{}
+	}
+	// Half as much again lets the collector work, and the rest is the program and its buffers.
+	need := slices.Min(heaps)/2*3 + 32<<20
+	if need <= uint64(limit) {
+		return Plan{}
+	}
+	// A round figure, or the status would change with every collection.
+	advice := resource.NewQuantity(1<<bits.Len64(need), resource.BinarySI)
+	return stalled(MemoryTooLow, "a memory limit of %s cannot hold the data, so no pod gets the new template: raise the limit, say to %s, or delete data",
+		resource.NewQuantity(limit, resource.BinarySI), advice)
+}
+
+// checkCertificates reports a Secret of the user's that cannot be used. Members keep what they had.
+func (w *world) checkCertificates() Plan {
+	if w.seen.BadSecret != "" {
+		return stalled(BadSecret, "%s", w.seen.BadSecret)
+	}
+	return Plan{}
+}
