@@ -40,7 +40,8 @@ import (
 // +kubebuilder:rbac:groups="",resources=persistentvolumes,verbs=get
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// The operator deletes none of these. OwnerReferencesPermissionEnforcement asks for that right before it may adopt one.
+// Of these the operator deletes only a StatefulSet whose claims have grown. OwnerReferencesPermissionEnforcement asks for
+// that right before it may adopt any.
 // +kubebuilder:rbac:groups="",resources=services;secrets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete

@@ -116,7 +116,10 @@ func TestResources(t *testing.T) {
 				expanding claim data-demo-0 to 2Gi
 				Stalled, CannotExpand: cannot expand claim data-demo-0 to 2Gi: the class does not allow it; kubectl raft replace gives a member a new volume of that size`}}},
 		{name: "a lower memory limit", spec: "replicas: 3", stages: []stage{
-			{do: all(limit(400<<20), keeps(true)),
+			{do: all(limit(1<<30), keeps(true)),
+				want: "Stalled, MemoryTooLow: a memory limit of 1Gi cannot hold the data, so no pod gets the new template: raise the limit, say to 2Gi, or delete data"},
+			{do: all(func(m *model) { m.cutOff = true }, keeps(true)), want: "Unreachable: the operator cannot reach a leader, though there may be one"},
+			{spec: "kv: {quota: 400Mi}", do: all(func(m *model) { m.cutOff = false }, limit(400<<20), keeps(true)),
 				want: "Stalled, MemoryTooLow: a memory limit of 400Mi cannot hold the data, so no pod gets the new template: raise the limit, say to 512Mi, or delete data"},
 			{do: all(limit(512<<20), keeps(false)), want: "Ready"},
 			{do: all(limit(2<<30), func(m *model) { m.heap = 1900 << 20 }, keeps(false)), want: "Ready"}}},

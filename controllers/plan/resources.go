@@ -5,7 +5,12 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"quorate.dev/quorate/raftnode/kv/quota"
 )
+
+// overhead is the memory of the program and its buffers.
+const overhead = 32 << 20
 
 // growVolumes brings the claims to spec.storage.size.
 func (w *world) growVolumes() Plan {
@@ -53,7 +58,7 @@ func VolumeSize(wanted resource.Quantity, claims []Claim) resource.Quantity {
 
 // keepsTemplate reports whether the StatefulSet must not get the spec's template: any pod that died would get it too.
 func (w *world) keepsTemplate() bool {
-	return w.spec.Paused || w.seen.Invalid != "" || w.checkMemory().Stalled
+	return w.spec.Paused || w.seen.Invalid != "" || w.checkMemory().Reason != ""
 }
 
 // checkMemory stalls a rollout that lowers the memory limit below what the data needs.
@@ -64,16 +69,26 @@ func (w *world) checkMemory() Plan {
 	}
 	// Every member holds the same data, so what one has more than another is passing.
 	var heaps []uint64
+	unheard := false
 	for i := range w.slots {
-		if node := w.slots[i].node; w.joined(node) && node.Ready && node.LiveHeap > 0 {
-			heaps = append(heaps, node.LiveHeap)
+		s := &w.slots[i]
+		if w.joined(s.node) && s.node.Ready && s.node.LiveHeap > 0 {
+			heaps = append(heaps, s.node.LiveHeap)
 		}
+		unheard = unheard || s.node == nil && s.pod != nil && s.pod.Ready && !s.pod.HostDown
 	}
-	if heaps == nil {
+	if heaps == nil && unheard {
+		return waiting(Unreachable, "waiting to hear from a member whether the lower memory limit holds the data")
+	} else if heaps == nil {
 		return Plan{}
 	}
-	// Half as much again lets the collector work, and the rest is the program and its buffers.
-	need := slices.Min(heaps)/2*3 + 32<<20
+	// Half as much again lets the collector work.
+	heap := slices.Min(heaps)
+	need := heap/2*3 + overhead
+	if w.spec.KV.Quota == nil && heap > overhead+quota.Least {
+		// The default quota falls with the limit, and below the data it would refuse every write.
+		need = max(need, uint64(quota.MemoryFor(int64(heap-overhead))))
+	}
 	if need <= uint64(limit) {
 		return Plan{}
 	}

@@ -222,8 +222,12 @@ func (w *world) crown(r *v1alpha1.RequestStatus) Plan {
 	}
 	action := Refound{Target: w.targetOf(s), Successor: successor, Self: w.newMember(node.ID, r.Chosen.Name), Restore: restore}
 	next := act(action, Refounding, "making %s the only voter of cluster %s", r.Chosen.Name, successor)
-	// The node may refuse for ever, as with a full disk.
-	return w.stuckOn(r, next)
+	// The node may refuse for ever. Only a restore may then take over: a recovery would choose this same log, which
+	// a call in flight can still move to the abandoned id.
+	if asked := w.newRequest(); asked != nil && asked.Kind == v1alpha1.RequestRestore {
+		return w.stuckOn(r, next)
+	}
+	return next
 }
 
 // markChoice writes the choice on the chosen member's claim, and takes any earlier one off the others first.
