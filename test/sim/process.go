@@ -17,7 +17,8 @@ type process struct {
 	dead bool
 
 	// Its clock reads zero at started, and runs at rate percent.
-	started, rate time.Duration
+	started time.Duration
+	rate    int64
 	// busyUntil holds its inputs back. timerAt is when its next timer fires, or zero.
 	busyUntil, timerAt time.Duration
 
@@ -42,7 +43,7 @@ func (w *world) start(d *disk) *process {
 	if err != nil {
 		w.fail("disk", "%s cannot start from what it wrote: %v", d.id, err)
 	}
-	rate := time.Duration(w.between(100-w.mix.skew, 100+w.mix.skew))
+	rate := int64(w.between(100-w.mix.skew, 100+w.mix.skew))
 	p := &process{w: w, disk: d, core: c, started: w.now, rate: rate, status: c.Status()}
 	w.say("%s starts with its log at %v", d.id, p.status.Last)
 	d.process, w.running = p, append(w.running, p)
@@ -90,7 +91,7 @@ func (p *process) handle(e event) {
 		w.push(e)
 		return
 	}
-	clock := (w.now - p.started) * p.rate / 100
+	clock := time.Duration(int64(w.now-p.started) * p.rate / 100)
 	due := clock >= p.core.Deadline()
 	p.core.Tick(clock)
 	if due {
@@ -109,7 +110,7 @@ func (p *process) handle(e event) {
 	}
 	p.flush()
 	p.busyUntil = max(p.busyUntil, w.now+w.upTo(w.mix.busy))
-	at := max(p.started+(p.core.Deadline()*100+p.rate-1)/p.rate, w.now+1)
+	at := max(p.started+time.Duration((int64(p.core.Deadline())*100+p.rate-1)/p.rate), w.now+1)
 	if p.timerAt <= w.now || at < p.timerAt {
 		p.timerAt = at
 		w.push(event{at: at, to: p})

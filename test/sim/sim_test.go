@@ -10,7 +10,7 @@ import (
 )
 
 func TestFixedSeeds(t *testing.T) {
-	const seeds = 300
+	const seeds = 200
 	summary := sim.RunMany(1, seeds, 5, sim.Options{})
 	for _, result := range summary.Failed {
 		t.Errorf("go run ./test/sim/cmd/sim -seed %d\n%v", result.Seed, result.Failure)

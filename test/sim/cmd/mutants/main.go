@@ -74,15 +74,17 @@ func catch(ctx context.Context, m mutant, root, dir, sound string) error {
 		return err
 	}
 	// A fault can also make a run crash or hang. That shows little, so the search goes on to a wrong result.
+	harm := *harmOnly || m.harmOnly
 	for from := 1; from <= *seeds; {
 		output, err := exec.CommandContext(ctx, faulty, "-from", strconv.Itoa(from), "-seeds", strconv.Itoa(*seeds-from+1),
-			"-harm-only="+strconv.FormatBool(*harmOnly || m.harmOnly)).CombinedOutput()
+			"-harm-only="+strconv.FormatBool(harm)).CombinedOutput()
 		found := failure.FindStringSubmatch(string(output))
 		if found == nil {
 			return errors.Join(fmt.Errorf("no wrong result in %d seeds", *seeds), err)
 		}
 		seed, checker := found[1], found[2]
-		if checker != "panic" && checker != "convergence" {
+		confused := m.harmOnly && checker != "leaders" && checker != "commits" && checker != "history"
+		if checker != "panic" && checker != "convergence" && !confused {
 			if err := exec.CommandContext(ctx, sound, "-seed", seed).Run(); err != nil {
 				return fmt.Errorf("seed %s fails without the fault too: %w", seed, err)
 			}

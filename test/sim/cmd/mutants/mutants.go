@@ -11,7 +11,7 @@ import (
 type mutant struct {
 	name  string
 	edits []edit
-	// harmOnly: the fault confuses the checkers of the rules, so only harm counts.
+	// harmOnly: the fault confuses the checkers of the rules, so only a lost commit or a misled client counts.
 	harmOnly bool
 }
 
@@ -88,7 +88,10 @@ var mutants = []mutant{
 		{"internal/core/follow.go", "c.err = ErrRolledBack\n\t\treturn\n", ""},
 	}},
 	{name: "a claim deleted on a stale observation", edits: []edit{
-		{"controllers/plan/plan.go", "case StampClaims, Touch", "case DeleteClaim, StampClaims, Touch"},
+		{"controllers/plan/plan.go", "needsFresh(next Plan) bool {", `needsFresh(next Plan) bool {
+			if _, deletes := next.Action.(DeleteClaim); deletes {
+				return false
+			}`},
 	}},
 }
 
