@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,8 +30,9 @@ type follower struct {
 	cluster *v1alpha1.RaftCluster
 
 	// said holds the versions of Events that are old news.
-	said      map[string]bool
-	lastLine  string
+	said map[string]bool
+	// shown holds the steps so far. The status lags behind the Events, and would repeat them.
+	shown     map[string]bool
 	succeeded time.Time
 }
 
@@ -46,7 +48,10 @@ func (f *follower) follow(ctx context.Context) error {
 			continue
 		}
 		for _, event := range f.newEvents(ctx, cluster) {
-			f.step(event.Message)
+			// The request's own progress is read from the status.
+			if !strings.HasPrefix(event.Reason, "Request") {
+				f.step(event.Message)
+			}
 		}
 		if done, err := f.judge(cluster); done || err != nil {
 			return err
@@ -70,9 +75,11 @@ func (f *follower) judge(cluster *v1alpha1.RaftCluster) (done bool, err error) {
 		f.step(describeRequest(status))
 	case taken && status.Phase != v1alpha1.RequestRunning:
 		return false, errors.New(describeRequest(status))
-	case !taken && slices.Contains(cluster.Status.PastRequests, f.id):
+	case taken:
+		f.step(describeRequest(status))
+	case slices.Contains(cluster.Status.PastRequests, f.id):
 		return false, fmt.Errorf("request %s has ended, and a later one hides how: see kubectl events --for raftcluster/%s", f.id, cluster.Name)
-	case !taken && (cluster.Spec.Request == nil || cluster.Spec.Request.ID != f.id):
+	case cluster.Spec.Request == nil || cluster.Spec.Request.ID != f.id:
 		return false, fmt.Errorf("request %s was withdrawn before the operator took it up", f.id)
 	}
 
@@ -80,7 +87,9 @@ func (f *follower) judge(cluster *v1alpha1.RaftCluster) (done bool, err error) {
 	stalled := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.Stalled)
 	switch {
 	case ready == nil || stalled == nil || ready.ObservedGeneration < f.cluster.Generation:
-		f.step("waiting for the operator")
+		if status == nil || status.ID != f.id {
+			f.step("waiting for the operator")
+		}
 	case ready.Status == metav1.ConditionTrue && !f.succeeded.IsZero():
 		f.say("%s is Ready; %s; the leader is %s", cluster.Name, ready.Message, cluster.Status.Leader)
 		return true, nil
@@ -95,10 +104,10 @@ func (f *follower) judge(cluster *v1alpha1.RaftCluster) (done bool, err error) {
 	return false, nil
 }
 
-// step shows a line, unless it was the last.
+// step shows a line once.
 func (f *follower) step(line string) {
-	if line != f.lastLine {
-		f.lastLine = line
+	if !f.shown[line] {
+		f.shown[line] = true
 		f.say("  %s", line)
 	}
 }

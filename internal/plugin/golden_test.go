@@ -62,7 +62,7 @@ func newScene(replicas, voters int) *scene {
 	s := &scene{cluster: &v1alpha1.RaftCluster{}, seen: &plan.Observation{Fresh: true}}
 	s.cluster.Namespace, s.cluster.Name, s.cluster.Spec.Replicas = "shop", "demo", new(int32(replicas))
 	s.cluster.Status.ClusterID = membership.ClusterID(id).String()
-	s.seen.StatefulSet = plan.StatefulSet{Object: plan.Object{UID: "set"}, Replicas: replicas}
+	s.seen.StatefulSet = plan.StatefulSet{Object: plan.Object{UID: "set"}, Replicas: replicas, ClaimSize: 1 << 30}
 	var (
 		config   = membership.Configuration{Cluster: id}
 		progress []membership.Progress
@@ -79,7 +79,8 @@ func newScene(replicas, voters int) *scene {
 	config.Transition = membership.Transition{Index: 7, Kind: membership.Joint, From: ids[:1], To: ids[:voters]}
 	for i, member := range config.Members {
 		uid := types.UID(member.Name)
-		s.seen.Claims = append(s.seen.Claims, plan.Claim{Ordinal: i, Object: plan.Object{UID: uid}, Bound: true, Stamp: plan.Stamp{Cluster: id, Member: member.ID}})
+		s.seen.Claims = append(s.seen.Claims, plan.Claim{Ordinal: i, Object: plan.Object{UID: uid}, Bound: true, Requested: 1 << 30, Capacity: 1 << 30,
+			Stamp: plan.Stamp{Cluster: id, Member: member.ID}})
 		s.seen.Pods = append(s.seen.Pods, plan.Pod{
 			Ordinal: i, UID: uid, Created: noon.Add(-time.Hour), Topology: host(i), Running: true, Ready: true,
 			Node: &membership.Status{
@@ -200,6 +201,7 @@ func TestPlan(t *testing.T) {
 		"start":        {newScene(3, 3).stopped(), "replicas: 3", hosts, forecast.Unknown},
 		"grid":         {newScene(3, 3), "{replicas: 6, quorum: {grid: {columns: 3}}}", hosts, forecast.Ready},
 		"restart":      {newScene(3, 3).outdated(), "replicas: 3", hosts, forecast.Ready},
+		"expand":       {newScene(3, 3), "storage: {size: 2Gi}", hosts, forecast.Ready},
 		"dead-host":    {newScene(3, 3).deadHost(1), "replicas: 3", hosts[2:], forecast.Ready},
 		"no-label":     {newScene(3, 3), "quorum: {hierarchical: {topologyKeys: [rack]}}", hosts, forecast.Stalled},
 		"needs-a-pod":  {newScene(5, 5).crashing(1, 2), "replicas: 3", hosts, forecast.Stalled},
@@ -249,6 +251,8 @@ func (s *scene) nodes() (nodes []*node) {
 }
 
 func TestRecovery(t *testing.T) {
+	newcomer := newScene(3, 3).leaderless(1, 2)
+	newcomer.seen.Pods = append(newcomer.seen.Pods, plan.Pod{Ordinal: 3})
 	wiped := newScene(4, 3).leaderless(1, 2)
 	wiped.seen.Pods[1].Node = &membership.Status{ID: 9, State: membership.Blank}
 	wiped.seen.Pods[3].Node.Last.Index++
@@ -257,6 +261,7 @@ func TestRecovery(t *testing.T) {
 		lost []string
 	}{
 		"learner-is-ahead": {wiped, nil},
+		"silent-newcomer":  {newcomer, nil},
 		"named":            {newScene(3, 3).leaderless(1, 2), []string{"demo-2", "demo-1"}},
 		"named-too-few":    {newScene(3, 3).leaderless(1, 2), []string{"demo-2"}},
 		"named-survivor":   {newScene(3, 3).leaderless(1, 2), []string{"demo-0", "demo-1", "demo-2"}},

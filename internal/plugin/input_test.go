@@ -98,6 +98,28 @@ func TestPodNames(t *testing.T) {
 	}
 }
 
+func TestOnlyAStalledSuccessionIsReplaced(t *testing.T) {
+	for _, c := range []struct {
+		successor string
+		stalled   metav1.ConditionStatus
+		kind      v1alpha1.RequestKind
+		allowed   bool
+	}{
+		{"c2", metav1.ConditionTrue, v1alpha1.RequestRecover, true},
+		{"c2", metav1.ConditionTrue, v1alpha1.RequestRestore, true},
+		{"c2", metav1.ConditionTrue, v1alpha1.RequestRestart, false},
+		{"c2", metav1.ConditionFalse, v1alpha1.RequestRecover, false},
+		{"", metav1.ConditionTrue, v1alpha1.RequestRecover, false},
+	} {
+		cluster := newScene(3, 3).cluster
+		cluster.Status.Request = &v1alpha1.RequestStatus{Phase: v1alpha1.RequestRunning, Successor: c.successor}
+		cluster.Status.Conditions = []metav1.Condition{{Type: v1alpha1.Stalled, Status: c.stalled}}
+		if err := mayRequest(cluster, c.kind); (err == nil) != c.allowed {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
 func TestCommandLinesThatNeedNoCluster(t *testing.T) {
 	for line, c := range map[string]struct {
 		code int

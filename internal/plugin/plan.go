@@ -161,24 +161,22 @@ func (s *session) forecast(ctx context.Context, p *proposal) (*planReport, error
 			return nil, fmt.Errorf("a plan starts from what the members say, and %w", err)
 		}
 	}
+	in := forecast.Input{Cluster: p.wanted, Seen: seen, Now: time.Now()}
 	// Only the operator knows its default image. Any stand-in shows whether the template changes.
 	const defaultImage = "default"
 	template, err := objects.Template(p.wanted, defaultImage)
 	if err != nil {
 		template = &corev1.PodTemplateSpec{} // the observation says what is wrong
 	} else if p.live != nil {
-		if was, err := objects.Template(p.live, defaultImage); err == nil && objects.TemplateHash(was) != objects.TemplateHash(template) {
-			for i := range seen.Pods {
-				seen.Pods[i].Outdated = true
-			}
-		}
+		was, err := objects.Template(p.live, defaultImage)
+		in.NewTemplate = err == nil && objects.TemplateHash(was) != objects.TemplateHash(template)
 	}
 	var all corev1.NodeList
 	if err := s.api.List(ctx, &all, client.MatchingLabels(template.Spec.NodeSelector)); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	hosts := openHosts(all.Items, &p.wanted.Spec, &template.Spec)
-	return newPlanReport(p, forecast.Input{Cluster: p.wanted, Seen: seen, Hosts: hosts, Now: time.Now()}), nil
+	in.Hosts = openHosts(all.Items, &p.wanted.Spec, &template.Spec)
+	return newPlanReport(p, in), nil
 }
 
 // openHosts gives the topologies of those Kubernetes nodes that do not repel the pod.

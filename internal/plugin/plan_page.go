@@ -67,6 +67,12 @@ func newPlanReport(p *proposal, in forecast.Input) *planReport {
 	if slices.ContainsFunc(r.Steps, func(step forecast.Step) bool { return step.Reason == plan.Founding }) {
 		assume("The cluster id is a stand-in: the real one is random.")
 	}
+	if slices.ContainsFunc(r.Steps, func(step forecast.Step) bool { return step.Reason == plan.Expanding }) {
+		assume("The StorageClass can expand volumes.")
+	}
+	if p.live != nil && p.live.Spec.Paused && !p.wanted.Spec.Paused {
+		assume("The pod template was not edited during the pause. If it was, the pods restart too.")
+	}
 	if len(r.Steps) > 0 {
 		assume("Each pod that starts catches up, and nothing else fails.")
 	}

@@ -100,6 +100,12 @@ func newRecovery(cluster *v1alpha1.RaftCluster, nodes []*node, named []string) (
 			r.lost = append(r.lost, member.Name)
 		}
 	}
+	for _, n := range nodes {
+		// It may have joined after the survivor's last configuration, and hold more.
+		if n.status == nil && !slices.Contains(r.lost, n.name) {
+			r.lost = append(r.lost, n.name)
+		}
+	}
 	slices.SortFunc(r.lost, byName)
 	for _, name := range named {
 		if r.survives(name) {
@@ -170,7 +176,7 @@ func (r *recovery) page() *page {
 	p.table(rows)
 	p.line("")
 	p.line("A forced recovery will:")
-	p.line("  1. Stop every member that answers, and delete the pods of %s.", list(r.lost))
+	p.line("  1. Stop service on every member that answers, and give up %s.", list(r.lost))
 	p.line("  2. Make %s, which has the most complete log, the only voter of a new cluster id. It keeps a copy of its data.", r.Survivor.Name)
 	p.line("  3. Delete the volumes of all other members, which then join empty, up to %s.", count(*r.cluster.Spec.WithDefaults().Replicas, "replica"))
 	p.line("")

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -84,10 +85,14 @@ func (s *session) memberCommand(command *cobra.Command, kind v1alpha1.RequestKin
 func mayRequest(cluster *v1alpha1.RaftCluster, kind v1alpha1.RequestKind) error {
 	asked, last := cluster.Spec.Request, cluster.Status.Request
 	switch {
+	case (kind == v1alpha1.RequestRecover || kind == v1alpha1.RequestRestore) && stuck(cluster):
+		// The only way on is another, which the operator takes in its place.
 	case last != nil && last.Phase == v1alpha1.RequestRunning:
 		return fmt.Errorf("the %s request %s is still running. Wait for it, or withdraw it:\n  %s", last.Kind, last.ID, withdrawal(cluster))
 	case asked != nil && (last == nil || last.ID != asked.ID) && !slices.Contains(cluster.Status.PastRequests, asked.ID):
 		return fmt.Errorf("the operator has yet to take up the %s request %s. Check that it runs, or withdraw that:\n  %s", asked.Kind, asked.ID, withdrawal(cluster))
+	}
+	switch {
 	case cluster.Spec.Paused:
 		return fmt.Errorf("spec.paused is set, so the operator does nothing to %s: unset it first", cluster.Name)
 	case *cluster.Spec.WithDefaults().Replicas == 0:
@@ -98,6 +103,13 @@ func mayRequest(cluster *v1alpha1.RaftCluster, kind v1alpha1.RequestKind) error 
 	return nil
 }
 
+// stuck reports whether a recovery or a restore has stalled in mid-course.
+func stuck(cluster *v1alpha1.RaftCluster) bool {
+	last := cluster.Status.Request
+	return last != nil && last.Phase == v1alpha1.RequestRunning && last.Successor != "" &&
+		meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.Stalled)
+}
+
 func withdrawal(cluster *v1alpha1.RaftCluster) string {
 	return fmt.Sprintf(`kubectl patch raft %s -n %s --type merge -p '{"spec":{"request":null}}'`, cluster.Name, cluster.Namespace)
 }
@@ -105,7 +117,7 @@ func withdrawal(cluster *v1alpha1.RaftCluster) string {
 // request writes a request for the very cluster that was shown, and follows it.
 func (s *session) request(ctx context.Context, shown *v1alpha1.RaftCluster, request v1alpha1.Request, p patience) error {
 	request.ID, request.ClusterID = strings.ToLower(rand.Text()[:12]), shown.Status.ClusterID
-	f := &follower{session: s, id: request.ID, said: map[string]bool{}}
+	f := &follower{session: s, id: request.ID, said: map[string]bool{}, shown: map[string]bool{}}
 	if p.wait {
 		f.newEvents(ctx, shown)
 	}

@@ -116,6 +116,8 @@ func unfitToStage(cluster *v1alpha1.RaftCluster, n *node) string {
 		return "spec.neverLead names it"
 	case status.State == membership.Corrupt || status.State == membership.Unusable || status.State == membership.Removed:
 		return "it is " + string(status.State)
+	case stuck(cluster) && status.Cluster.String() == cluster.Status.Request.Successor:
+		// It stopped in the middle of the last restore.
 	case status.Cluster != 0 && status.Cluster.String() != cluster.Status.ClusterID:
 		return "it holds cluster " + status.Cluster.String()
 	}

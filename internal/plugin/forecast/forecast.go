@@ -38,6 +38,8 @@ type Input struct {
 	// Cluster has the spec to forecast, and the present status.
 	Cluster *v1alpha1.RaftCluster
 	Seen    *plan.Observation
+	// NewTemplate: the spec asks for another pod template than the StatefulSet has.
+	NewTemplate bool
 	// Hosts are the topologies of the Kubernetes nodes that take new pods. With none, each new pod gets a node
 	// of its own, beside one that the cluster uses.
 	Hosts []map[string]string
@@ -89,7 +91,13 @@ func Run(in Input) Forecast {
 		m.settle()
 		seen := m.observe()
 		next := plan.Next(m.cluster, seen, m.now)
-		status := plan.Summarize(m.cluster, seen, next, m.now).Status
+		summary := plan.Summarize(m.cluster, seen, next, m.now)
+		if in.NewTemplate && !summary.KeepTemplate {
+			in.NewTemplate = false
+			m.updateTemplate()
+			continue
+		}
+		status := summary.Status
 		m.cluster.Status = status
 		if len(f.Steps) > 0 && waited == 0 {
 			last := &f.Steps[len(f.Steps)-1]
@@ -132,13 +140,20 @@ func Run(in Input) Forecast {
 func (m *model) carryOut(action plan.Action) bool {
 	switch action := action.(type) {
 	case plan.Record:
-		m.cluster.Status.ClusterID, m.cluster.Status.Founders = action.ClusterID, action.Founders
+		action.Apply(&m.cluster.Status)
 	case plan.StampClaims:
 		for _, claim := range action.Claims {
 			m.places[claim.Ordinal].claim.Stamp = claim.Stamp
 		}
 	case plan.Resize:
-		m.base.StatefulSet.UID, m.base.StatefulSet.Replicas = "set", action.Replicas
+		if action.UID == "" {
+			m.base.StatefulSet = plan.StatefulSet{Object: plan.Object{UID: m.uid()}, MemoryLimit: m.base.MemoryLimit, ClaimSize: m.size()}
+		}
+		m.base.StatefulSet.Replicas = action.Replicas
+	case plan.OrphanPods:
+		m.base.StatefulSet = plan.StatefulSet{}
+	case plan.ExpandClaim:
+		m.places[action.Ordinal].claim.Requested = action.Size
 	case plan.Touch:
 		m.base.StatefulSet.Touched = action.Token
 	case plan.Found:
@@ -164,6 +179,15 @@ func (m *model) carryOut(action plan.Action) bool {
 		return false
 	}
 	return true
+}
+
+func (m *model) updateTemplate() {
+	m.base.StatefulSet.MemoryLimit = m.base.MemoryLimit
+	for i := range m.places {
+		if pod := m.places[i].pod; pod != nil {
+			pod.Outdated = true
+		}
+	}
 }
 
 func (m *model) change(change membership.Change) {

@@ -112,11 +112,14 @@ func (m *model) uid() types.UID {
 	return types.UID("model-" + strconv.Itoa(m.serial))
 }
 
+// size is that of the volumes that the spec asks for.
+func (m *model) size() int64 { return new(m.cluster.Spec.WithDefaults().Storage.Size).Value() }
+
 // settle lets Kubernetes and Raft do all that they would.
 func (m *model) settle() {
 	for i := range m.places {
 		p, wanted := &m.places[i], i < m.base.StatefulSet.Replicas
-		if p.pod != nil && (!wanted || p.pod.Terminating) {
+		if p.pod != nil && (!wanted && m.base.StatefulSet.UID != "" || p.pod.Terminating) {
 			// A dead host never confirms that its pod has stopped.
 			if p.pod.Terminating = true; !p.pod.HostDown {
 				p.pod = nil
@@ -127,7 +130,10 @@ func (m *model) settle() {
 		}
 		if p.pod == nil && wanted {
 			p.pod = &plan.Pod{Ordinal: i, UID: m.uid(), Created: m.now, Topology: p.topology}
-			p.claim = cmp.Or(p.claim, &plan.Claim{Ordinal: i, Object: plan.Object{UID: m.uid()}})
+			p.claim = cmp.Or(p.claim, &plan.Claim{Ordinal: i, Object: plan.Object{UID: m.uid()}, Requested: m.base.StatefulSet.ClaimSize})
+		}
+		if claim := p.claim; claim != nil && claim.Bound && claim.CannotExpand == "" {
+			claim.Capacity = max(claim.Capacity, claim.Requested)
 		}
 	}
 	for i := range m.places {
