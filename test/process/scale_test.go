@@ -5,6 +5,8 @@ package process
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -55,7 +57,18 @@ func TestAMemberWithNoQuorumRefusesACrowd(t *testing.T) {
 }
 
 // cost is what a load takes of three members.
-type cost struct{ writing, restarting, memory float64 }
+type cost struct{ writing, processor, restarting, memory float64 }
+
+// processorSeconds depends far less than the clock does on what else the machine runs.
+func (c *cluster) processorSeconds(m *member) float64 {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", m.Process().Pid))
+	must(c.t, err)
+	var user, system float64
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
+	must(c.t, err)
+	const ticksPerSecond = 100
+	return (user + system) / ticksPerSecond
+}
 
 func measure(b *testing.B, writes, keys, callers, connections int) cost {
 	c, members := founded(b, 3)
@@ -74,6 +87,7 @@ func measure(b *testing.B, writes, keys, callers, connections int) cost {
 	spent := cost{writing: time.Since(start).Seconds()}
 	for _, m := range members {
 		spent.memory = max(spent.memory, c.peakMemory(m))
+		spent.processor += c.processorSeconds(m)
 	}
 	members[0].Kill()
 	start = time.Now()
@@ -98,9 +112,10 @@ func BenchmarkTenTimes(b *testing.B) {
 			for b.Loop() {
 				usual, tenfold = test.run(b, 1), test.run(b, 10)
 			}
-			b.Logf("seconds to write and to restart, and peak MiB: %.2f, then %.2f", usual, tenfold)
+			b.Logf("seconds to write, of processor and to restart, and peak MiB: %.2f, then %.2f", usual, tenfold)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(tenfold.writing/usual.writing, "x-write-time")
+			b.ReportMetric(tenfold.processor/usual.processor, "x-processor-time")
 			b.ReportMetric(tenfold.restarting/usual.restarting, "x-restart-time")
 			b.ReportMetric(tenfold.memory/usual.memory, "x-memory")
 		})
