@@ -15,7 +15,8 @@ import (
 // reads, and reads no Secret. The StatefulSet's template counts as the one that the spec asks for, because only
 // the operator knows its own default image.
 func Inspect(ctx context.Context, api client.Client, cluster *v1alpha1.RaftCluster) (*plan.Observation, error) {
-	p := &pass{reconciler: &reconciler{api: api, uncached: api}, memory: &memory{}, now: time.Now(), cluster: cluster}
+	r := &reconciler{Settings: Settings{MemberImage: "default"}, api: api, uncached: api}
+	p := &pass{reconciler: r, memory: &memory{}, now: time.Now(), cluster: cluster}
 	if err := p.observeOwned(ctx); err != nil {
 		return nil, err
 	}
