@@ -75,6 +75,10 @@ func serve(ctx context.Context, config raftnode.Config, settings kv.Settings, op
 	store := kv.NewStore()
 	config.Machines = map[string]raftnode.StateMachine{kv.Name: store}
 	return raftnode.Run(ctx, config, func(ctx context.Context, node *raftnode.Node) error {
+		if err := node.Metrics().Register(store.Collector()); err != nil {
+			return err
+		}
+		defer node.Metrics().Unregister(store.Collector())
 		return serveClients(ctx, kv.NewServer(store, node, options), config.ClientAddr, settings)
 	})
 }

@@ -36,6 +36,7 @@ panels:
     unit: bytes
     series:
       - {expr: "max(raft_kv_size_bytes{CLUSTER})", legend: data}
+      - {expr: "max(raft_kv_history_bytes{CLUSTER})", legend: history}
       - {expr: "min(raft_kv_quota_bytes{CLUSTER})", legend: quota}
   - title: Memory
     unit: bytes
