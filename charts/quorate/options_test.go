@@ -50,6 +50,9 @@ func TestAListOfNamespacesNeedsOnlyRolesAndReads(t *testing.T) {
 	if !slices.Equal(together, whole) || split["RoleBinding/quorate-operator"].GetNamespace() != "apps" {
 		t.Errorf("in the namespace it may %v, want %v", together, whole)
 	}
+	if own := grants(t, split["Role/quorate-operator-election"]); !slices.Contains(own, "get pods") {
+		t.Errorf("it cannot read its own pod's image, with %v", own)
+	}
 }
 
 func TestOptionalObjects(t *testing.T) {

@@ -34,6 +34,12 @@ rules:
     resources: [leases]
     resourceNames: [quorate-operator]
     verbs: [get, update]
+  {{- if and .Values.namespaces (not .Values.memberImage) }}
+  {{- /* The operator reads its own pod for the members' image, also where it serves no cluster. */}}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
