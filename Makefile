@@ -11,6 +11,7 @@ export VERSION E2E_ARGS
 build    := go build -ldflags "-X quorate.dev/quorate/internal/version.Version=$$VERSION"
 image    := go -C hack run ./cmd/image
 in_image := raftnode quorate-operator
+clients  := writer visitor
 inside   := -exec "'$(CURDIR)/hack/cluster' exec"
 
 # The images that the cluster runs. Tests and the demo read these two variables.
@@ -50,9 +51,9 @@ image: ## Build bin/image.tar, tagged quorate:dev
 	GOOS=linux GOARCH=$(ARCH) $(build) -o bin/linux-$(ARCH)/ $(in_image:%=./cmd/%)
 	$(image) -tag quorate:dev -out ../bin/image.tar -arg serve $(in_image:%=../bin/linux-$(ARCH)/%)
 
-writer-image: ## Build bin/writer.tar, the client of the end-to-end tests, tagged quorate-writer:dev
-	GOOS=linux GOARCH=$(ARCH) $(build) -o bin/linux-$(ARCH)/ ./test/e2e/writer
-	$(image) -tag quorate-writer:dev -out ../bin/writer.tar ../bin/linux-$(ARCH)/writer
+writer-image: ## Build bin/writer.tar, the clients of the end-to-end tests, tagged quorate-writer:dev
+	GOOS=linux GOARCH=$(ARCH) $(build) -o bin/linux-$(ARCH)/ $(clients:%=./test/e2e/%)
+	$(image) -tag quorate-writer:dev -out ../bin/writer.tar $(clients:%=../bin/linux-$(ARCH)/%)
 
 # $(call publish,TAG,PACKAGES,IMAGE FLAGS)
 define publish
@@ -65,7 +66,7 @@ push: need-img ## Publish the image for amd64 and arm64 as IMG=REGISTRY/NAME:TAG
 	$(call publish,$$IMG,$(in_image:%=./cmd/%),-arg serve)
 
 push-writer: need-img
-	$(call publish,$$IMG-writer,./test/e2e/writer)
+	$(call publish,$$IMG-writer,$(clients:%=./test/e2e/%))
 
 dist: need-img ## Build a release's programs, charts and manifest into bin/dist/, for IMG=REGISTRY/NAME:vX.Y.Z
 	hack/dist
@@ -116,6 +117,10 @@ soak: ## Run ROUNDS (200) rounds of kill -9 from SEED (1), then measure what ten
 e2e: images ## Run the end-to-end tests on a new cluster; E2E_ARGS='-run NAME' picks some
 	hack/with-cluster $(MAKE) install e2e-run
 
+.PHONY: e2e-long
+e2e-long: ## The same, with the tests that take long, such as those that wait for a dead node
+	$(MAKE) e2e E2E_ARGS="-long -timeout 60m $$E2E_ARGS"
+
 # Not the default domain, so that the tests fail if the product assumes that one.
 ifndef QUORATE_CONTEXT
 e2e demo cluster-up: export QUORATE_DOMAIN ?= quorate.test
@@ -138,7 +143,8 @@ endif
 	hack/cluster exec hack/deploy install "$$QUORATE_IMAGE"
 
 e2e-run: ## Run the end-to-end tests on it
-	set -f && go test -tags e2e -count=1 -timeout 25m -parallel 3 -v $(inside) ./test/e2e $$E2E_ARGS
+	$(build) -o bin/ ./cmd/kubectl-raft
+	set -f && PATH="$$PWD/bin:$$PATH" go test -tags e2e -count=1 -timeout 25m -parallel 3 -v $(inside) ./test/e2e $$E2E_ARGS
 
 demo-run: ## Run the demo on it
 	go run $(inside) ./test/e2e/demo

@@ -5,7 +5,8 @@
 //	GET /keys/KEY  answers with the value, linearizably, or with status 404
 //
 // Only the leader serves. Another member does nothing, and answers 421 with the leader's client address, if it
-// knows one, in the header Leader. After status 503, a PUT may or may not have taken effect.
+// knows one, in the header Leader. On Kubernetes that is a pod's IP, so verify its certificate for the Service's name.
+// After status 503, a PUT may or may not have taken effect.
 //
 // It prints the node's log, and "Leadership" with leads=true or false. With arguments it makes a backup of the
 // directories of a stopped hashicorp/raft cluster, prints one line about it, and exits:

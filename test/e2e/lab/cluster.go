@@ -27,9 +27,17 @@ type Cluster struct {
 	versions []*v1alpha1.RaftCluster
 }
 
-// Apply runs kubectl apply on a RaftCluster whose spec is YAML in flow style, such as "{replicas: 5}". From then
-// on, every version of its status is checked for what must always hold.
+// Apply tracks a RaftCluster, and runs kubectl apply on it. The spec is YAML in flow style, such as "{replicas: 5}".
 func (l *Lab) Apply(name, spec string) *Cluster {
+	l.T.Helper()
+	c := l.Track(name)
+	_, err := l.TryKubectl(Manifest(name, spec), "apply", "--filename=-")
+	l.Must(err)
+	return c
+}
+
+// Track gives a RaftCluster that is about to be made. Every version of its status is checked for what must always hold.
+func (l *Lab) Track(name string) *Cluster {
 	l.T.Helper()
 	c := &Cluster{Lab: l, Name: name}
 	l.Follow(&v1alpha1.RaftClusterList{}, func(object client.Object) {
@@ -37,8 +45,6 @@ func (l *Lab) Apply(name, spec string) *Cluster {
 			c.record(object.(*v1alpha1.RaftCluster))
 		}
 	})
-	_, err := l.TryKubectl(Manifest(name, spec), "apply", "--filename=-")
-	l.Must(err)
 	return c
 }
 
@@ -76,7 +82,8 @@ func (c *Cluster) record(version *v1alpha1.RaftCluster) {
 	defer c.mu.Unlock()
 	status := &version.Status
 	if n := len(c.versions); n > 0 && c.versions[n-1].UID == version.UID {
-		if founded := c.versions[n-1].Status.ClusterID; founded != "" && founded != status.ClusterID {
+		if founded := c.versions[n-1].Status.ClusterID; founded != "" && founded != status.ClusterID &&
+			(version.Spec.Request == nil || !slices.Contains(status.Predecessors, founded)) {
 			c.T.Errorf("the cluster's id went from %q to %q", founded, status.ClusterID)
 		}
 	}

@@ -19,8 +19,7 @@ import (
 
 // Writer is a pod that calls a cluster through its Service. See test/e2e/writer.
 type Writer struct {
-	cluster *Cluster
-	pod     string
+	clientPod
 
 	mu      sync.Mutex
 	history history.History
@@ -29,21 +28,33 @@ type Writer struct {
 // StartWriter returns once the cluster has acknowledged a write. The arguments are further flags of the writer.
 func (c *Cluster) StartWriter(args ...string) *Writer {
 	c.T.Helper()
-	pod := restrictedPod("writer-", os.Getenv("QUORATE_WRITER_IMAGE"))
-	pod.Spec.Volumes = []corev1.Volume{{
-		Name: "tls", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: c.Name + objects.ClientSecret}},
-	}}
-	container := &pod.Spec.Containers[0]
-	container.Args = append([]string{fmt.Sprintf("--endpoint=%s:%d", c.Name, v1alpha1.ClientPort), "--tls-dir=/tls"}, args...)
-	container.VolumeMounts = []corev1.VolumeMount{{Name: "tls", MountPath: "/tls", ReadOnly: true}}
-	c.Must(c.API.Create(c.T.Context(), pod))
-	w := &Writer{cluster: c, pod: pod.Name}
+	w := &Writer{clientPod: c.startClient("writer", args...)}
 	c.Await("the writer to start", func() error {
 		_, err := w.History()
 		return err
 	})
 	w.AwaitWrites()
 	return w
+}
+
+// clientPod runs one program of the writer's image, with the cluster's client certificate.
+type clientPod struct {
+	cluster *Cluster
+	pod     string
+}
+
+func (c *Cluster) startClient(program string, args ...string) clientPod {
+	c.T.Helper()
+	pod := restrictedPod(program+"-", os.Getenv("QUORATE_WRITER_IMAGE"))
+	pod.Spec.Volumes = []corev1.Volume{{
+		Name: "tls", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: c.Name + objects.ClientSecret}},
+	}}
+	container := &pod.Spec.Containers[0]
+	container.Command = []string{program}
+	container.Args = append([]string{fmt.Sprintf("--endpoint=%s:%d", c.Name, v1alpha1.ClientPort), "--tls-dir=/tls"}, args...)
+	container.VolumeMounts = []corev1.VolumeMount{{Name: "tls", MountPath: "/tls", ReadOnly: true}}
+	c.Must(c.API.Create(c.T.Context(), pod))
+	return clientPod{c, pod.Name}
 }
 
 func restrictedPod(prefix, image string) *corev1.Pod {
@@ -61,15 +72,15 @@ func restrictedPod(prefix, image string) *corev1.Pod {
 	}
 }
 
-// call reaches the writer through the API server.
-func (w *Writer) call(method, path string, answer any) error {
+// call reaches the program through the API server.
+func (w clientPod) call(method, path string, answer any) error {
 	c := w.cluster
 	ctx, cancel := context.WithTimeout(c.T.Context(), patience)
 	defer cancel()
 	body, err := c.clientset.CoreV1().RESTClient().Verb(method).Namespace(c.Namespace).
 		Resource("pods").Name(w.pod + ":8080").SubResource("proxy").Suffix(path).DoRaw(ctx)
 	if err != nil {
-		return fmt.Errorf("writer: %s: %w: %s", path, err, body)
+		return fmt.Errorf("%s: %s: %w: %s", w.pod, path, err, body)
 	}
 	return json.Unmarshal(body, answer)
 }
