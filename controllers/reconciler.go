@@ -110,7 +110,7 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool)
 
 // passing reports whether an error says only that the world has moved, or has not yet.
 func passing(err error) bool {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only a join at the top is taken apart
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range joined.Unwrap() {
 			if !passing(err) {
 				return false

@@ -41,7 +41,7 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 		"empty":             {problem: "no object of kind RaftCluster"},
 		"a tab":             {text: plain + "---\nspec:\n\treplicas: 3\n", problem: "line 2"},
 		"another API":       {text: strings.Replace(plain, "v1alpha1", "v9", 1), problem: `apiVersion "quorate.dev/v9"`},
-		"no name":           {text: strings.Replace(plain, "name:", "nmae:", 1), problem: "no metadata.name"},
+		"no name":           {text: strings.Replace(plain, "name:", "title:", 1), problem: "no metadata.name"},
 		"not a YAML object": {text: "- 1\n", problem: "document 1"},
 	} {
 		t.Run(name, func(t *testing.T) {
