@@ -19,6 +19,9 @@ import (
 
 // merge lays the user's template over ours, as `kubectl patch` would. The node's container comes first in the result.
 func merge(ours *corev1.PodTemplateSpec, patch []byte) (*corev1.PodTemplateSpec, error) {
+	if err := checkQuantities(patch); err != nil {
+		return nil, err
+	}
 	var custom, merged corev1.PodTemplateSpec
 	unknown, err := strictjson.UnmarshalStrict(patch, &custom)
 	if err := errors.Join(append(unknown, err)...); err != nil {
