@@ -79,6 +79,7 @@ func (w *world) releaseClaim(s *slot) Plan {
 	if pod.Terminating && !pod.HostDown {
 		return Plan{}
 	}
+	action := DeletePod{Ordinal: s.ordinal, UID: pod.UID, Force: pod.HostDown}
 	if nothingToLose := !pod.Running && s.claim == nil || w.id == 0 && (!pod.Running || blank(s.node)); !nothingToLose {
 		if !w.settled() {
 			return Plan{}
@@ -86,14 +87,24 @@ func (w *world) releaseClaim(s *slot) Plan {
 		if wait := w.mayGiveUpDisk(s); wait.Reason != "" {
 			return wait
 		}
+		if m := s.member; m != nil && m.voter && m.healthy && !pod.HostDown {
+			// Its disk lasts as long as its pod, so it can wait for the voter that went before it.
+			for i := range w.members {
+				if other := &w.members[i]; other.voter && !other.healthy && other.slot.ordinal >= 0 && (other.lost || other.slot.doomed()) {
+					return w.waitFor(other.slot)
+				}
+			}
+			// The budget keeps a drain from taking a second voter at the same moment.
+			spare := spare(w.config.Rules)
+			action.Evict = spare > 0 && w.mayRestart(m, spare).Reason == ""
+		}
 		if w.leads(s.member) {
 			if next := w.handOver("its claim is being deleted", func(m *member) bool { return w.stays(m.slot) }); next.Action != nil {
 				return next
 			}
 		}
 	}
-	return act(DeletePod{Ordinal: s.ordinal, UID: pod.UID, Force: pod.HostDown}, Replacing,
-		"deleting pod %s, to let go of its deleted claim", w.name(s.ordinal))
+	return act(action, Replacing, "deleting pod %s, to let go of its deleted claim", w.name(s.ordinal))
 }
 
 // tidyClaims deletes the claims that members have left behind. It comes before resize, so that a pod that

@@ -59,9 +59,10 @@ func TestRequests(t *testing.T) {
 			deleting pod demo-0, to let go of its deleted claim
 			adding learners: demo-0
 			deleting claim data-demo-2, because that was requested
+			Joint transition from 5 to 5 voters; replacing demo-0
 			deleting pod demo-2, to let go of its deleted claim
 			adding learners: demo-2
-			Joint transition from 5 to 5 voters; replacing demo-0, demo-2
+			Joint transition from 5 to 5 voters; replacing demo-2
 			request a (Replace): the members were replaced
 			Ready`}}},
 		{name: "replace gives up no quorum", spec: "replicas: 3", stages: []stage{{do: all(crashing(1), ask("a", replace, 2)), wait: time.Minute, want: `
