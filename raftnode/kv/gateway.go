@@ -90,7 +90,12 @@ func (g *gateway) routes(client *grpc.ClientConn) (http.Handler, error) {
 		r.URL.Path = strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)
 		if r.URL.Path == "/v3/watch" || r.URL.Path == "/v3/lease/keepalive" {
 			// Requests may follow the first answer. HTTP/1 always supports this.
-			_ = http.NewResponseController(w).EnableFullDuplex()
+			control := http.NewResponseController(w)
+			_ = control.EnableFullDuplex()
+			if r.ContentLength < 0 {
+				// Such a body may never end.
+				defer context.AfterFunc(g.replica.stopping, func() { _ = control.SetReadDeadline(time.Now().Add(time.Second)) })()
+			}
 		}
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 		calls.ServeHTTP(w, r)

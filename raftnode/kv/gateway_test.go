@@ -75,6 +75,12 @@ func TestGateway(t *testing.T) {
 }
 
 func TestGatewayStreamsAndDrains(t *testing.T) {
+	for path, body := range map[string]string{"/v3/kv/put": `{"key":"YQ=="}`, "/v3/lease/keepalive": `{"ID":5}`} {
+		t.Run(path, func(t *testing.T) { drainDuring(t, path, body) })
+	}
+}
+
+func drainDuring(t *testing.T, path, body string) {
 	node := newFakeNode()
 	server := NewServer(node.store, node, Options{})
 	url := "http://" + listen(t, server)
@@ -90,13 +96,14 @@ func TestGatewayStreamsAndDrains(t *testing.T) {
 	node.put(t, "a", 0)
 	equal(t, "events", len(next().Result["events"].([]any)), 1)
 
-	node.setGate(func(context.Context) error {
+	node.setGate(func(ctx context.Context) error {
 		go server.Shutdown(t.Context())
 		if ended := next().Error["code"]; ended != 14.0 {
 			t.Errorf("the watch ended with code %v, not Unavailable", ended)
 		}
-		return nil
+		return ctx.Err()
 	})
-	put := must(fetch(t, plainClient(), url+"/v3/kv/put", `{"key":"YQ=="}`))(t)
-	equal(t, "the put in flight", answerOf(t, put)[:3], "200")
+	if got := answerOf(t, must(fetch(t, plainClient(), url+path, body))(t)); got[:3] != "200" || strings.Contains(got, "error") {
+		t.Errorf("the call in flight got %s", got)
+	}
 }

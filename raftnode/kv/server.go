@@ -113,11 +113,15 @@ func NewServer(store *Store, node Node, options Options) *Server {
 	for _, server := range []*grpc.Server{s.grpc, s.gateway.grpc} {
 		pb.RegisterKVServer(server, kvService{replica: r})
 		pb.RegisterWatchServer(server, watchService{replica: r})
-		pb.RegisterLeaseServer(server, leaseService{replica: r})
 		pb.RegisterMaintenanceServer(server, maintenanceService{replica: r})
 		server.RegisterService(only(pb.Cluster_ServiceDesc, errMembership, "MemberList"), clusterService{Server: s})
 		server.RegisterService(only(pb.Auth_ServiceDesc, errNoUsers, authServed...), authService{replica: r})
 	}
+	pb.RegisterLeaseServer(s.grpc, leaseService{replica: r})
+	// Over HTTP a keep-alive is mostly a single call, and Patroni steps down if it fails. So a shutdown lets it finish.
+	patient := *r
+	patient.stopping = context.Background()
+	pb.RegisterLeaseServer(s.gateway.grpc, leaseService{replica: &patient})
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	return s
 }

@@ -207,7 +207,7 @@ func background(t *testing.T, command *exec.Cmd) {
 
 func showIfFailed(t *testing.T, path string) {
 	if text, err := os.ReadFile(path); err == nil && t.Failed() {
-		t.Logf("the end of %s:\n%s", filepath.Base(path), text[max(0, len(text)-3000):])
+		t.Logf("the end of %s:\n%s", filepath.Base(path), text[max(0, len(text)-(32<<10)):])
 	}
 }
 

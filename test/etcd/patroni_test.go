@@ -42,7 +42,7 @@ postgresql:
     replication: {username: replicator, password: SECRET}
 `
 
-// startPatroni gives the address of its API, and its directory. It learns of new members from the member list.
+// startPatroni gives the address of its API, and its directory. It learns of the Service from the member list.
 func startPatroni(t *testing.T, binary, postgres string, c *cluster) (api, dir string) {
 	// Not t.TempDir, which another user cannot enter.
 	dir = must(os.MkdirTemp("", "quorate-patroni-"))(t)
@@ -101,7 +101,8 @@ func TestPatroniKeepsItsLeader(t *testing.T) {
 	if err != nil || len(servers) == 0 {
 		t.Skip("needs Debian's packages patroni, python3-etcd, python3-idna and postgresql")
 	}
-	c := newCluster(t)
+	// Patroni seldom reads the member list, so all the members that it knows may be gone at once.
+	c := newClusterWithService(t)
 	api, dir := startPatroni(t, binary, servers[0], c)
 	client := c.client(c.Members...)
 	var first patroniStatus
