@@ -43,13 +43,21 @@ func (w *world) needQuorum(step func() string, enough func(present func(membersh
 // mayGiveUpDisk gives a zero Plan if the members outside the slot hold everything committed and form both quorums.
 func (w *world) mayGiveUpDisk(s *slot) Plan {
 	step := func() string { return "give up the volume of " + w.name(s.ordinal) }
-	return w.needQuorum(step, func(present func(membership.ID) bool) bool {
-		other := func(id membership.ID) bool { return present(id) && w.member(id).slot != s }
-		holdsAll := func(id membership.ID) bool {
-			return other(id) && (w.member(id).progress.Match >= w.leader.Commit || !w.healthy(id))
-		}
-		return w.config.Rules.Satisfied(other) && w.config.Rules.Write.Satisfied(holdsAll)
-	})
+	if wait := w.needQuorum(step, func(present func(membership.ID) bool) bool {
+		return w.config.Rules.Satisfied(func(id membership.ID) bool { return present(id) && w.member(id).slot != s })
+	}); wait.Reason != "" {
+		return wait
+	}
+	holdsAll := func(id membership.ID) bool {
+		m := w.member(id)
+		return m.healthy && m.slot != s && m.progress.Match >= w.leader.Commit
+	}
+	if w.config.Rules.Write.Satisfied(holdsAll) {
+		return Plan{}
+	}
+	// Under load this comes and goes with each write, and no report tells of it.
+	w.wake = min(w.wake, retryAfter)
+	return waiting(WaitingForPods, "waiting for the other voters to hold all that is committed, to %s", step())
 }
 
 // mayChange gives a zero Plan if the healthy members can commit a change to these rules, and form both quorums after it.
