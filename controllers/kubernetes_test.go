@@ -107,7 +107,13 @@ func playStatefulSet(ctx context.Context, set *appsv1.StatefulSet, pods []corev1
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
 		}})
-		if err := api.Create(ctx, pod); err != nil {
+		if err := api.Create(ctx, pod); apierrors.IsForbidden(err) {
+			return api.Create(ctx, &corev1.Event{
+				ObjectMeta:     metav1.ObjectMeta{Namespace: set.Namespace, Name: name},
+				InvolvedObject: corev1.ObjectReference{Kind: "StatefulSet", Namespace: set.Namespace, Name: set.Name, UID: set.UID},
+				Reason:         "FailedCreate", Message: fmt.Sprintf("create Pod %s in StatefulSet %s failed error: %v", name, set.Name, err),
+			})
+		} else if err != nil {
 			return err
 		}
 	}

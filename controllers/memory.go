@@ -37,6 +37,8 @@ type memory struct {
 	unexpandable [v1alpha1.MaxReplicas]claimRejection
 	// stranded holds since when each pod has been out of reach, where Kubernetes keeps no such time.
 	stranded map[types.UID]time.Time
+	// missing holds the pods that did not exist in the last pass.
+	missing map[int]plan.Absence
 	// announced is the last action that got an Event. A plan on reports that lag may repeat it.
 	announced plan.Action
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,7 +40,7 @@ func (r *reconciler) observe(ctx context.Context, key client.ObjectKey, fresh bo
 	p.memory = r.memories.recall(p.cluster, p.now)
 	p.cluster = newest(p.memory, p.cluster)
 	for _, look := range []func(context.Context) error{
-		p.observeOwned, p.observeFence, p.listPods, p.observeClaims, p.observeTemplate, p.observeSecrets, p.observePods, p.observeNodes,
+		p.observeOwned, p.observeFence, p.listPods, p.observeClaims, p.observeTemplate, p.observeSecrets, p.observePods, p.observeMissing, p.observeNodes,
 	} {
 		if err := look(ctx); err != nil {
 			return nil, err
@@ -96,7 +97,7 @@ func (p *pass) observeClaims(ctx context.Context) error {
 			Object:       versionOf(claim),
 			Foreign:      claim.Labels[v1alpha1.ClusterLabel] != p.cluster.Name,
 			Bound:        claim.Spec.VolumeName != "",
-			Provisioned:  claim.Annotations["volume.kubernetes.io/storage-provisioner"] != "" && claim.Spec.DataSourceRef == nil,
+			Provisioned:  provisioned(claim),
 			Terminating:  claim.DeletionTimestamp != nil,
 			Stamp:        plan.StampOf(claim.Annotations),
 			Requested:    claim.Spec.Resources.Requests.Storage().Value(),
@@ -106,6 +107,13 @@ func (p *pass) observeClaims(ctx context.Context) error {
 	}
 	slices.SortFunc(p.seen.Claims, func(a, b plan.Claim) int { return a.Ordinal - b.Ordinal })
 	return nil
+}
+
+// provisioned goes by the name of the volume, which a provisioner makes from the claim's UID. The annotation alone
+// also comes along when a claim is copied, as from a backup, to bind a volume that has data.
+func provisioned(claim *corev1.PersistentVolumeClaim) bool {
+	return claim.Annotations["volume.kubernetes.io/storage-provisioner"] != "" && claim.Spec.DataSourceRef == nil &&
+		strings.HasSuffix(claim.Spec.VolumeName, string(claim.UID))
 }
 
 func addressOf(pod *corev1.Pod) string {

@@ -21,6 +21,7 @@ import (
 // observePods adds what Kubernetes says of each pod, and of where it runs.
 func (p *pass) observePods(ctx context.Context) error {
 	current := p.set != nil && p.template != nil && objects.TemplateHash(&p.set.Spec.Template) == objects.TemplateHash(p.template)
+	p.seen.StatefulSet.Outdated = p.set != nil && !current
 	stranded := map[types.UID]time.Time{}
 	for _, ordinal := range slices.Sorted(maps.Keys(p.pods)) {
 		pod := p.pods[ordinal]

@@ -148,3 +148,23 @@ func TestABadPodTemplateStalls(t *testing.T) {
 	}
 	w.expect("pods", w.podUIDs(), pods)
 }
+
+func TestTheStatusSaysWhyAPodIsRefused(t *testing.T) {
+	w := newWorld(t)
+	startOperator(t, w.namespace)
+	w.apply("{replicas: 1, podTemplate: {spec: {hostPID: true}}}")
+	w.awaitCondition(v1alpha1.Reconciling, "demo-0: its pod cannot be created", "violates PodSecurity")
+	w.edit("podTemplate: null")
+	w.awaitReady(1, 0)
+}
+
+func TestAPausedClusterIsNotReadyOnAnEarlierImage(t *testing.T) {
+	w := newWorld(t)
+	startOperator(t, w.namespace)
+	w.apply("replicas: 1")
+	w.awaitReady(1, 0)
+	w.edit("paused: true")
+	w.awaitReady(1, 0)
+	w.edit("image: newer")
+	w.awaitCondition(v1alpha1.Stalled, "Paused", "template")
+}

@@ -132,14 +132,22 @@ func (w *world) waitFor(s *slot) Plan {
 		return foreign([]string{"claim " + w.claimName(s)})
 	case w.alien(s.node) || s.node != nil && !w.usable(s.node) && s.claim != nil && (!w.ours(s) || w.id == 0):
 		return stalled(ForeignData, "%s: %s; claim %s is left as it is", name, trouble, w.claimName(s))
-	case s.pod != nil && (s.pod.Problem != "" || s.pod.HostDown && w.id == 0) && w.stuck(s):
+	case w.stuck(s):
 		return stalled(PodStuck, "%s: %s", name, trouble)
 	}
 	return waiting(WaitingForPods, "waiting for %s: %s", name, trouble)
 }
 
+// stuck reports whether Kubernetes has long been unable to run the slot's pod.
 func (w *world) stuck(s *slot) bool {
-	if w.leader != nil && s.member != nil {
+	switch pod := s.pod; {
+	case pod == nil:
+		absence, missing := w.seen.Missing[s.ordinal]
+		return missing && w.passed(podStuckAfter, absence.Since)
+	case pod.Problem == "" && (!pod.HostDown || w.id != 0):
+		// A pod whose volumes do not mount names no problem, and never gets an address.
+		return pod.Address == "" && !pod.Terminating && w.passed(podStuckAfter, pod.Created)
+	case w.leader != nil && s.member != nil:
 		return w.silentFor(podStuckAfter, s.member)
 	}
 	return w.passed(podStuckAfter, cmp.Or(s.pod.OutOfReachSince, s.pod.Created))
@@ -149,6 +157,8 @@ func (w *world) stuck(s *slot) bool {
 func (w *world) trouble(s *slot) string {
 	pod, node, m := s.pod, s.node, s.member
 	switch {
+	case pod == nil && w.seen.Missing[s.ordinal].Problem != "":
+		return "its pod cannot be created: " + w.seen.Missing[s.ordinal].Problem
 	case pod == nil:
 		return "its pod does not exist"
 	case pod.HostDown:

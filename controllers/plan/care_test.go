@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"testing"
+	"time"
 
 	"quorate.dev/quorate/controllers/plan"
 )
@@ -28,5 +29,66 @@ func TestAHealthyVoterLetsGoOfItsClaimByEviction(t *testing.T) {
 		if action, deletes := m.pass().Action.(plan.DeletePod); !deletes || action.Evict != healthy {
 			t.Errorf("healthy: %t: got %+v", healthy, action)
 		}
+	}
+}
+
+func TestNotReadyWhileATemplateIsHeldBack(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	m.apply("paused: true, image: newer")
+	m.set.Outdated = true
+	if next := m.pass(); !next.Stalled || next.Reason != plan.Paused {
+		t.Errorf("got %+v, want Stalled, Paused", next)
+	}
+}
+
+func TestAStoppedClusterReportsAnInvalidSpec(t *testing.T) {
+	m := newModel(t, "replicas: 0")
+	seen := m.observe(true)
+	seen.Invalid = "spec.podTemplate is wrong"
+	if next := plan.Next(m.cluster, seen, m.now); !next.Stalled || next.Reason != plan.InvalidSpec {
+		t.Errorf("got %+v, want Stalled, InvalidSpec", next)
+	}
+}
+
+func TestAPodThatNeverGetsToStartStalls(t *testing.T) {
+	for want, spoil := range map[string]func(*plan.Observation, time.Time){
+		"demo-3: its pod cannot be created: exceeded quota": func(seen *plan.Observation, since time.Time) {
+			seen.Pods, seen.Missing = seen.Pods[:3], map[int]plan.Absence{3: {Since: since, Problem: "exceeded quota"}}
+		},
+		// Its volume does not attach, which the pod's status does not say.
+		"demo-3: its pod is starting": func(seen *plan.Observation, since time.Time) {
+			seen.Pods[3] = plan.Pod{Ordinal: 3, UID: "new", Created: since}
+		},
+	} {
+		m := newModel(t, "replicas: 3")
+		m.becomeReady()
+		m.apply("replicas: 4")
+		until(plan.Resizing)(m)
+		m.settle()
+		seen := m.observe(true)
+		spoil(seen, m.now)
+		if next := plan.Next(m.cluster, seen, m.now.Add(time.Minute)); next.Stalled || next.Message != "waiting for "+want {
+			t.Errorf("after a minute: got %+v", next)
+		}
+		if next := plan.Next(m.cluster, seen, m.now.Add(5*time.Minute)); next.Reason != plan.PodStuck || next.Message != want {
+			t.Errorf("after five: got %+v", next)
+		}
+	}
+}
+
+// Under load a follower is often an entry behind, and no report tells when it no longer is.
+func TestAVolumeWaitsOnlyAMomentForTheOthersToHoldEverything(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	m.places[1].claim.Terminating = true
+	seen := m.observe(true)
+	for i := range seen.Leader.Progress {
+		if progress := &seen.Leader.Progress[i]; progress.ID == m.places[2].disk.ID {
+			progress.Match--
+		}
+	}
+	if next := plan.Next(m.cluster, seen, m.now); next.Action != nil || next.Reason != plan.WaitingForPods || next.After >= time.Second {
+		t.Errorf("got %+v, want a short wait", next)
 	}
 }

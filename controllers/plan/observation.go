@@ -35,6 +35,16 @@ type Observation struct {
 	// Pods and Claims are in any order.
 	Pods   []Pod
 	Claims []Claim
+	// Missing are the pods that the StatefulSet has not made, by ordinal.
+	Missing map[int]Absence
+}
+
+// Absence is a pod that should exist.
+type Absence struct {
+	// Since is when this operator process first missed it.
+	Since time.Time
+	// Problem is Kubernetes' word on why it was refused, as by admission or a quota.
+	Problem string
 }
 
 // Object identifies one version of a Kubernetes object. An empty UID means that there is no such object.
@@ -48,6 +58,8 @@ type StatefulSet struct {
 	Object
 	Replicas    int
 	Terminating bool
+	// Outdated: its template is not the one that the spec asks for.
+	Outdated bool
 	// Touched is the Token of the last Touch.
 	Touched string
 	// MemoryLimit is that of its template, and ClaimSize what a new claim requests, in bytes.

@@ -35,6 +35,7 @@ var steps = []func(*world) Plan{
 	(*world).awaitPods,
 	(*world).growVolumes,
 	(*world).checkMemory,
+	(*world).awaitTemplate,
 	(*world).checkCertificates,
 	(*world).awaitRequest,
 }
@@ -73,14 +74,14 @@ func (w *world) firstStep() Plan {
 	if len(w.seen.Foreign) > 0 {
 		return foreign(slices.Sorted(slices.Values(w.seen.Foreign)))
 	}
-	if w.replicas == 0 {
+	steps := steps
+	switch {
+	case w.replicas == 0:
 		if next := w.takeUp(); next.Action != nil && w.running() == nil {
 			return next
 		}
-		return w.stop()
-	}
-	steps := steps
-	if w.succeeding() {
+		steps = []func(*world) Plan{(*world).stop}
+	case w.succeeding():
 		steps = []func(*world) Plan{(*world).succeed, (*world).resize}
 	}
 	var wait Plan

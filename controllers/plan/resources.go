@@ -61,6 +61,14 @@ func (w *world) keepsTemplate() bool {
 	return w.spec.Paused || w.seen.Invalid != "" || w.checkMemory().Reason != ""
 }
 
+// awaitTemplate keeps a paused cluster from being Ready on an earlier template, of which its pods show nothing.
+func (w *world) awaitTemplate() Plan {
+	if w.spec.Paused && w.seen.StatefulSet.Outdated {
+		return stalled(Paused, "spec.paused is set, and holds back the new pod template")
+	}
+	return Plan{}
+}
+
 // checkMemory stalls a rollout that lowers the memory limit below what the data needs.
 func (w *world) checkMemory() Plan {
 	limit, set := w.seen.MemoryLimit, w.seen.StatefulSet
