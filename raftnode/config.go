@@ -36,6 +36,7 @@ type Config struct {
 	// DataDir is this member: its id, log and snapshots. A new or empty directory makes a blank node.
 	DataDir string
 	// ClusterID, if set, is the only cluster that the node serves. With another on its disk it is Fenced.
+	// It overrides an earlier Node.Fence.
 	ClusterID membership.ClusterID
 
 	// PeerAddr is where the peer and admin APIs listen.
@@ -148,5 +149,10 @@ func (c *Config) coreOptions() core.Options {
 	options.ApplicationVersion = c.ApplicationVersion
 	options.ElectionTimeout, options.TransitionTimeout = c.ElectionTimeout, c.TransitionTimeout
 	options.MaxLagEntries, options.SnapshotBytes = c.MaxLagEntries, c.SnapshotAfterBytes
+	for _, machine := range c.Machines {
+		if _, durable := machine.(Durable); durable {
+			options.ApplyAfterSync = true
+		}
+	}
 	return options
 }

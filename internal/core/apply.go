@@ -18,15 +18,19 @@ type applying struct {
 
 func (c *Core) nextApply() *Apply {
 	a, l := &c.applying, &c.log
+	through := l.commit
+	if c.options.ApplyAfterSync {
+		through = min(through, l.synced)
+	}
 	switch {
-	case a.handed > a.applied || a.handed == l.commit || c.Installing():
+	case a.handed > a.applied || a.handed >= through || c.Installing():
 		return nil
 	case a.mustRestore:
 		snapshot := l.snapshot
 		a.mustRestore, a.handed = false, snapshot.Index
 		return &Apply{Restore: &snapshot}
 	}
-	entries, err := l.entries(a.handed, l.commit, c.options.BatchBytes)
+	entries, err := l.entries(a.handed, through, c.options.BatchBytes)
 	if err != nil {
 		c.err = err
 		return nil

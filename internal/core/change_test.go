@@ -205,3 +205,18 @@ func TestDepartingLeaderReportsTheWritesThatItCommitted(t *testing.T) {
 	c.settle()
 	c.must(errors.Join(first(), second()))
 }
+
+func TestALateHeartbeatDoesNotUndoARemoval(t *testing.T) {
+	c := found(t, "abcd", majority("abcd"))
+	c.hold(to("d"), kind(MsgHeartbeat))
+	c.drop(to("d"), kind(MsgAppend))
+	c.change("a", "abc", majority("abc"))
+	d := c.node("d")
+	c.until(timeout, "d learns that it is out", func() bool { return d.state() == membership.Removed })
+	c.release()
+	c.expect(d.state() == membership.Removed, "d is still out")
+
+	c.heal()
+	c.change("a", "abcd", majority("abc"))
+	c.until(timeout, "d is a member again once it is added", func() bool { return d.state() == membership.Follower })
+}

@@ -42,8 +42,10 @@ type Core struct {
 	proposals proposals
 	reads     reads
 
-	draining   bool
+	draining bool
+	// removed: the configuration committed at removedAt leaves this member out.
 	removed    bool
+	removedAt  uint64
 	lowest     membership.Versions
 	transition transitionClock
 
@@ -84,10 +86,12 @@ func (c *Core) Found(cluster membership.ClusterID, members []membership.Member, 
 		return membership.Refuse(membership.WrongNode, "member %s may serve only cluster %s", c.id, c.only)
 	case !first.Has(c.id):
 		return membership.Refuse(membership.WrongNode, "member %s is not one of the founders", c.id)
-	case c.log.last().Index > 0 || foundingBallot.Less(c.ballot):
+	case c.log.last().Index > 0:
 		return nil
 	}
-	c.cluster, c.ballot = cluster, foundingBallot
+	// It may have a later ballot already, if a crash kept that and lost the entry.
+	c.cluster = cluster
+	c.adopt(foundingBallot)
 	c.log.append(Entry{Position: Position{Index: 1, Ballot: foundingBallot}, Kind: EntryConfiguration, Configuration: first})
 	c.loseLeader()
 	return nil

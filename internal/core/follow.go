@@ -89,7 +89,8 @@ func (c *Core) receiveHeartbeat(m *Message) {
 		return
 	}
 	c.followCommit(m.Commit)
-	c.removed, c.lowest = false, m.Versions
+	// Only a leader that knows of the removal can have added this member again.
+	c.removed, c.lowest = c.removed && m.Commit < c.removedAt, m.Versions
 	c.send(m.From, Message{
 		Kind: MsgHeartbeatReply, Round: m.Round, Applied: c.applying.applied, Draining: c.draining, Versions: c.versions(),
 	})
@@ -141,11 +142,11 @@ func (c *Core) learnRemoval(m *Message) {
 	told := Position{Index: m.Index, Ballot: m.Ballot}
 	known := Position{Index: c.log.configuration().index, Ballot: c.log.last().Ballot}
 	if c.leading == nil && told.Compare(known) >= 0 {
-		c.leave()
+		c.leave(m.Index)
 	}
 }
 
-func (c *Core) leave() {
-	c.removed, c.leader = true, 0
+func (c *Core) leave(commit uint64) {
+	c.removed, c.removedAt, c.leader = true, max(c.removedAt, commit), 0
 	c.election.replied, c.election.willing, c.election.votes = nil, nil, nil
 }

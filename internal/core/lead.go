@@ -197,6 +197,6 @@ func (c *Core) stepDown() {
 	c.loseLeader()
 	c.failLeaderOnlyProposals()
 	if out {
-		c.leave()
+		c.leave(c.log.commit)
 	}
 }

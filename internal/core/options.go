@@ -11,6 +11,9 @@ type Options struct {
 	Random *rand.Rand
 	// ApplicationVersion is told to the other members.
 	ApplicationVersion uint32
+	// ApplyAfterSync is for state machines that outlive a crash. One that ran ahead of the log would, after a
+	// forced recovery, hold commands that no other member ever gets.
+	ApplyAfterSync bool
 
 	// ElectionTimeout is how long silence is borne. Heartbeats go ten times as often.
 	ElectionTimeout time.Duration

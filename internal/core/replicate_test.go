@@ -250,3 +250,15 @@ func TestFailedSnapshotKeepsTheLogAndIsTriedAgain(t *testing.T) {
 	c.write("a", "x")
 	c.expect(a.disk.snapshot.Index == a.applied, "the snapshot is saved")
 }
+
+func TestStateOnDiskNeverRunsAheadOfTheLog(t *testing.T) {
+	c := found(t, "abc", majority("abc"), func(options *Options) { options.ApplyAfterSync = true })
+	b := c.node("b")
+	b.slowDisk = true
+	c.write("a", "x")
+	c.expect(b.log.commit > b.disk.last(), "b knows of a commit that it has not synced")
+	c.holds("b")
+	b.slowDisk = false
+	c.settle()
+	c.holds("b", "x")
+}
