@@ -17,8 +17,10 @@ const (
 // CallLeader runs the named machine's LeaderHandler on the leader, wherever that is, and gives its response. It
 // tries again until the context ends if the leader changes or cannot be reached, so a handler may run twice.
 // A handler's error comes back as text.
+//
+// The request with the machine's name, and the response, must each be shorter than MaxCommand.
 func (n *Node) CallLeader(ctx context.Context, machine string, request []byte) ([]byte, error) {
-	if len(request) > MaxCommand {
+	if len(machine)+len(request) >= MaxCommand {
 		return nil, ErrTooLarge
 	}
 	defer n.callers.Add(-1)
@@ -74,12 +76,12 @@ func (n *Node) handleCall(ctx context.Context, machine string, request []byte) (
 	}
 	response, err := handler.HandleCall(ctx, request)
 	switch {
-	case errors.Is(err, ErrNotLeader):
+	case errors.Is(err, ErrNotLeader), err != nil && ctx.Err() != nil:
 		return nil, err
 	case err != nil:
-		return append([]byte{callFailed}, err.Error()...), nil
-	case len(response) > MaxCommand:
-		return append([]byte{callFailed}, "the response is larger than 8 MiB"...), nil
+		return fmt.Appendf([]byte{callFailed}, "%.65536s", err.Error()), nil
+	case len(response) >= MaxCommand:
+		return append([]byte{callFailed}, "the response is 8 MiB or larger"...), nil
 	}
 	return append([]byte{callAnswered}, response...), nil
 }

@@ -6,7 +6,7 @@ import (
 	"quorate.dev/quorate/internal/core"
 )
 
-// MaxCommand bounds one command together with its machine's name, in bytes.
+// MaxCommand is a size in bytes. A command and its machine's name, together, must be shorter.
 const MaxCommand = core.MaxCommand
 
 // MaxWaiting bounds the calls of Propose, Read and CallLeader that wait on one member, each kind by itself.
@@ -15,7 +15,7 @@ const MaxWaiting = 1 << 14
 
 // A proposal that fails with one of these was not applied, and never will be.
 var (
-	// ErrNotMember: the node is blank, was removed, or cannot use its disk.
+	// ErrNotMember: the node is blank or fenced, was removed, or cannot use its disk.
 	ErrNotMember = core.ErrNotMember
 	// ErrNotLeader: the proposal was only for a leader.
 	ErrNotLeader = core.ErrNotLeader
