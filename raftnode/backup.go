@@ -42,7 +42,7 @@ func (n *Node) Backup(ctx context.Context, w io.Writer) error {
 }
 
 // WriteBackup makes a backup of state that comes from elsewhere, so that it can be restored into a cluster.
-// The index is the last that the other system used.
+// The index is the last that the other system used. It does not close the snapshots.
 func WriteBackup(w io.Writer, index uint64, snapshots map[string]Snapshot) error {
 	var captured capture
 	for _, name := range slices.Sorted(maps.Keys(snapshots)) {
@@ -60,6 +60,8 @@ func (c *capture) saveBackup(w io.Writer) error {
 	for _, s := range c.sections {
 		index = max(index, s.last)
 	}
+	// That is a command's index, so the offset is in it already.
+	c.head.offset = 0
 	nobody := &core.Configuration{Members: []membership.Member{{ID: 1, Address: "backup"}}, Rules: quorum.Majority(1)}
 	return store.EncodeSnapshot(w, standaloneSnapshot(index, nobody), c.save)
 }

@@ -49,7 +49,7 @@ type Node struct {
 	writes  chan *core.Write
 	applies chan applyJob
 
-	// refounding admits one recovery or restore at a time.
+	// refounding admits one fence, recovery or restore at a time.
 	refounding sync.Mutex
 	published  atomic.Pointer[publication]
 	leadership atomic.Pointer[leadership]
@@ -72,7 +72,7 @@ type Node struct {
 	reads     reads
 	change    chan<- core.ChangeResult
 	streams   snapshotStreams
-	staged    *store.Received
+	staged    *stagedBackup
 	// caughtUpWith is the cluster whose leader the state machines have been level with since the start.
 	caughtUpWith membership.ClusterID
 	room         room
@@ -155,7 +155,11 @@ func (n *Node) load() (*core.Core, core.Identity, error) {
 	if err != nil {
 		return nil, identity, err
 	}
-	started.Fence(n.config.ClusterID)
+	only, err := n.fenceAtStart(identity.Cluster)
+	if err != nil {
+		return nil, identity, err
+	}
+	started.Fence(only)
 	return started, identity, n.machines.open(n.store.AppDir())
 }
 

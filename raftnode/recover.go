@@ -1,6 +1,7 @@
 package raftnode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,12 +24,34 @@ const (
 // indexFloor is above every index that any earlier cluster gave out, as none writes a million entries a second.
 func indexFloor() uint64 { return uint64(max(time.Now().UnixMicro(), 0)) }
 
-// Fence names the only cluster that this node may serve, as Config.ClusterID does at start. If it holds another, it
-// falls silent and serves nothing. Naming its own cluster undoes that, and so does a restart.
+// Fence names the only cluster that this node may serve. If it holds another, it falls silent and serves nothing,
+// also after a restart. Naming its own cluster, here or in Config.ClusterID, undoes that.
 //
 // Fence every member that answers with the id of the new cluster before Recover or Restore.
 func (n *Node) Fence(only membership.ClusterID) error {
-	return n.step(func(c *core.Core) error { c.Fence(only); return nil })
+	n.refounding.Lock()
+	defer n.refounding.Unlock()
+	if err := n.step(func(c *core.Core) error { c.Fence(only); return nil }); err != nil {
+		return err
+	}
+	err := n.store.SetFence(n.Status().Cluster, only)
+	if errors.Is(err, store.ErrFull) {
+		n.logger.Warn("There is no room to store the fence, so a restart lifts it")
+		return nil
+	}
+	return err
+}
+
+// fenceAtStart does not store Config.ClusterID, so that taking a mistaken one away is enough.
+func (n *Node) fenceAtStart(held membership.ClusterID) (membership.ClusterID, error) {
+	switch only := n.config.ClusterID; only {
+	case 0:
+		return n.store.Fence()
+	case held:
+		return only, n.store.SetFence(held, only)
+	default:
+		return only, nil
+	}
 }
 
 // Recover makes this fenced member the only voter of a new cluster, with all that its log holds. It is the last
@@ -39,7 +62,8 @@ func (n *Node) Recover(ctx context.Context, successor membership.ClusterID, self
 	if err != nil {
 		return err
 	}
-	return n.refound(ctx, successor, func(c *core.Core) error { return c.Recover(first, encodeRecovery(indexFloor())) })
+	return n.refound(ctx, successor, func() (*core.Configuration, error) { return first, nil },
+		func(c *core.Core) error { return c.Recover(first, encodeRecovery(indexFloor())) })
 }
 
 // RecoverDirectory is Recover for the data directory of a stopped member, of any program. The member keeps its
@@ -112,31 +136,44 @@ func (n *Node) Stage(ctx context.Context, successor membership.ClusterID, self m
 		return fmt.Errorf("the backup comes from application version %d, and this program is version %d",
 			info.ApplicationVersion, n.config.ApplicationVersion)
 	}
-	offset, missing := n.machines.inUse()
+	offset, inUse := n.machines.inUse()
 	floor := max(indexFloor(), info.Index+1, offset+n.Status().Last.Index+stagingRoom)
 	staged, err := n.store.StageSnapshot(standaloneSnapshot(floor, first), func(w io.Writer) error {
 		if _, err := w.Write(head{applicationVersion: info.ApplicationVersion, restoredAt: floor}.encode()); err != nil {
 			return err
 		}
 		err := readSections(io.TeeReader(sections, w), func(name string, last uint64, _ io.Reader) error {
-			missing = slices.DeleteFunc(missing, func(other string) bool { return other == name })
+			info.Machines = append(info.Machines, name)
 			if _, err := n.machines.named(name); err != nil && last > 0 {
 				return fmt.Errorf("the backup is another program's: it holds a state machine named %q", name)
 			}
 			return nil
 		})
-		if err == nil && len(missing) > 0 {
-			return fmt.Errorf("the backup is another program's: it lacks state machine %q", missing[0])
-		}
-		return err
+		return cmp.Or(err, checkReplaces(info.Machines, inUse))
 	})
 	if err != nil {
 		return err
 	}
-	return n.replaceStaged(staged)
+	return n.replaceStaged(&stagedBackup{staged, info.Machines})
 }
 
-func (n *Node) replaceStaged(staged *store.Received) error {
+// stagedBackup waits on the disk for Restore.
+type stagedBackup struct {
+	*store.Received
+	machines []string
+}
+
+// checkReplaces refuses a backup that would leave old state on this member, which those that join would lack.
+func checkReplaces(inBackup, inUse []string) error {
+	for _, name := range inUse {
+		if !slices.Contains(inBackup, name) {
+			return membership.Refuse(membership.InvalidChange, "the backup is another program's: it lacks state machine %q", name)
+		}
+	}
+	return nil
+}
+
+func (n *Node) replaceStaged(staged *stagedBackup) error {
 	return n.step(func(c *core.Core) error {
 		if c.Installing() {
 			return membership.Refuse(membership.ChangeInFlight, "a snapshot or a backup is being installed")
@@ -159,30 +196,53 @@ func (n *Node) stagedFor() membership.ClusterID {
 // Restore makes this fenced node the only voter of a new cluster, with the staged backup in place of its data. A
 // copy of that data stays in the data directory. It returns once the step is durable, and repeating it is harmless.
 func (n *Node) Restore(ctx context.Context, successor membership.ClusterID) error {
-	return n.refound(ctx, successor, func(c *core.Core) error {
+	_, inUse := n.machines.inUse()
+	return n.refound(ctx, successor, func() (*core.Configuration, error) {
 		if successor == 0 || n.stagedFor() != successor {
-			return membership.Refuse(membership.InvalidChange, "no backup is staged here for cluster %s", successor)
+			return nil, membership.Refuse(membership.InvalidChange, "no backup is staged here for cluster %s", successor)
 		}
-		return c.Restore(&n.staged.Snapshot)
-	})
+		return n.staged.Snapshot.Configuration, checkReplaces(n.staged.machines, inUse)
+	}, func(c *core.Core) error { return c.Restore(&n.staged.Snapshot) })
 }
 
-func (n *Node) refound(ctx context.Context, successor membership.ClusterID, begin func(*core.Core) error) error {
+// refound calls first, which gives the successor's configuration or a refusal, and begin with Node.mu held.
+func (n *Node) refound(ctx context.Context, successor membership.ClusterID, first func() (*core.Configuration, error), begin func(*core.Core) error) error {
 	n.refounding.Lock()
 	defer n.refounding.Unlock()
-	status := n.Status()
-	if status.State == membership.Fenced && status.Cluster != successor && status.Configuration.Cluster != successor {
-		// A full disk must not stand in the way of service.
-		if err := n.store.KeepCopy(); errors.Is(err, store.ErrFull) {
-			n.logger.Warn("There is no room for a copy of the old data")
-		} else if err != nil {
-			return fmt.Errorf("keeping a copy of the data: %w", err)
-		}
+	ifAllowed := func(do func(*core.Core) error) error {
+		return n.step(func(c *core.Core) error {
+			configuration, err := first()
+			if err == nil {
+				_, err = c.MayRefound(configuration)
+			}
+			if err != nil {
+				return err
+			}
+			return do(c)
+		})
 	}
-	if status.Configuration.Cluster != successor || successor == 0 {
-		if err := n.step(begin); err != nil {
+	if status := n.Status(); status.Configuration.Cluster != successor || successor == 0 {
+		// A call that is refused must not cost the earlier copy.
+		err := ifAllowed(func(*core.Core) error { return nil })
+		if err == nil && status.State == membership.Fenced && status.Cluster != successor {
+			err = n.keepCopy()
+		}
+		if err == nil {
+			err = ifAllowed(begin)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return n.awaitDisk(ctx, func(c *core.Core) bool { return c.Durable() && !c.Installing() })
+}
+
+// keepCopy lets no full disk stand in the way of service.
+func (n *Node) keepCopy() error {
+	if err := n.store.KeepCopy(); errors.Is(err, store.ErrFull) {
+		n.logger.Warn("There is no room for a copy of the old data")
+	} else if err != nil {
+		return fmt.Errorf("keeping a copy of the data: %w", err)
+	}
+	return nil
 }

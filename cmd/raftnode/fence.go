@@ -48,7 +48,7 @@ func unfence(ctx context.Context, nodes []remote) (err error) {
 	for _, node := range nodes {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), startupGrace)
 		if failed := node.Fence(ctx, node.target(), node.status.Cluster); failed != nil {
-			err = errors.Join(err, fmt.Errorf("%s may stay fenced until it restarts: %w", node.address, failed))
+			err = errors.Join(err, fmt.Errorf("%s may stay fenced until it starts with --cluster-id=%s: %w", node.address, node.status.Cluster, failed))
 		}
 		cancel()
 	}
@@ -58,8 +58,5 @@ func unfence(ctx context.Context, nodes []remote) (err error) {
 func (s *session) explainFenced(nodes []remote) {
 	for _, node := range nodes {
 		s.printf("%s serves nothing now. Stop it, empty its data directory, start it, and use `raftnode add` and `raftnode voters`.\n", node.address)
-	}
-	if len(nodes) > 0 {
-		s.printf("Never start an old member on its old data: a restart lifts the fence.\n")
 	}
 }

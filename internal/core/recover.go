@@ -45,7 +45,7 @@ func SoleVoter(cluster membership.ClusterID, self membership.Member) (*Configura
 // Recover makes a fenced member the only voter of a new cluster, with its whole log and then one more command.
 // It gives up whatever only the others held. It takes one Write, and repeating it is harmless.
 func (c *Core) Recover(first *Configuration, command []byte) error {
-	if done, err := c.mayRefound(first); done || err != nil {
+	if done, err := c.MayRefound(first); done || err != nil {
 		return err
 	}
 	if c.log.last().Index == 0 {
@@ -61,7 +61,7 @@ func (c *Core) Recover(first *Configuration, command []byte) error {
 // Restore makes a fenced or blank member the only voter of a new cluster, with a received snapshot in place of
 // all that it held. The snapshot has the configuration of SoleVoter. Repeating it is harmless.
 func (c *Core) Restore(snapshot *Snapshot) error {
-	if done, err := c.mayRefound(snapshot.Configuration); done || err != nil {
+	if done, err := c.MayRefound(snapshot.Configuration); done || err != nil {
 		return err
 	}
 	if snapshot.Index <= c.log.last().Index {
@@ -73,7 +73,8 @@ func (c *Core) Restore(snapshot *Snapshot) error {
 	return nil
 }
 
-func (c *Core) mayRefound(first *Configuration) (done bool, err error) {
+// MayRefound gives the refusal that Recover and Restore share, or reports that one of them is done already.
+func (c *Core) MayRefound(first *Configuration) (done bool, err error) {
 	switch {
 	case first.Cluster == 0 || !first.Has(c.id):
 		return false, membership.Refuse(membership.WrongNode, "member %s is not the one to go on as cluster %s", c.id, first.Cluster)
@@ -89,6 +90,6 @@ func (c *Core) mayRefound(first *Configuration) (done bool, err error) {
 
 // refound takes a ballot that nobody owns, as founding does.
 func (c *Core) refound(cluster membership.ClusterID) {
-	c.cluster, c.removed = cluster, false
+	c.cluster, c.removed, c.removedAt = cluster, false, 0
 	c.adopt(Ballot{Round: c.ballot.Round + 1})
 }

@@ -16,6 +16,7 @@ const (
 	snapshotName  = "quorate.snapshot"
 	corruptName   = "quorate.corrupt"
 	partialPrefix = "quorate.partial-"
+	fencePrefix   = "quorate.fence-"
 	reserveName   = "quorate.reserve"
 	appName       = "app"
 	copyName      = "quorate.before-recovery"
@@ -97,7 +98,7 @@ func removeIfPresent(path string) error {
 // contents is what a directory holds.
 type contents struct {
 	log, snapshot, markedCorrupt, appData bool
-	partial, unknown                      []string
+	partial, fences, unknown              []string
 }
 
 func (d *directory) list() (contents, error) {
@@ -107,6 +108,7 @@ func (d *directory) list() (contents, error) {
 		return found, err
 	}
 	for _, entry := range entries {
+		_, _, fence := parseFence(entry.Name())
 		switch name, regular := entry.Name(), entry.Type().IsRegular(); {
 		case name == "lost+found", name == copyName && entry.IsDir(), name == reserveName && regular:
 		case name == logName && regular:
@@ -117,6 +119,8 @@ func (d *directory) list() (contents, error) {
 			found.markedCorrupt = true
 		case strings.HasPrefix(name, partialPrefix) && regular:
 			found.partial = append(found.partial, name)
+		case fence && regular:
+			found.fences = append(found.fences, name)
 		case name == appName && entry.IsDir():
 			inside, err := os.ReadDir(d.join(name))
 			if err != nil {

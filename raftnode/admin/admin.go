@@ -43,7 +43,7 @@ type Backend interface {
 	// Stage verifies a backup and keeps it ready for Restore, which will make the node the member self of the new
 	// cluster successor. Nothing else changes. Status.Staged shows it until the node restarts.
 	Stage(ctx context.Context, target Target, successor membership.ClusterID, self membership.Member, backup io.Reader) error
-	// Fence names the only cluster that the node may serve, until it restarts. If it holds another, it is Fenced.
+	// Fence names the only cluster that the node may serve. If it holds another, it is Fenced, also after a restart.
 	Fence(ctx context.Context, target Target, only membership.ClusterID) error
 	// Recover makes a member that is fenced for successor the only voter of that new cluster, with its whole log.
 	// It is done when Status.Configuration.Cluster is successor. Repeating it is harmless.
