@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 )
 
 // The files of one identity, which are also the keys of a Kubernetes TLS Secret.
@@ -162,10 +163,19 @@ func (i *Identity) PeerClient() *tls.Config {
 }
 
 func (i *Identity) verifyPeer(state tls.ConnectionState) error {
+	return i.verify(state, x509.VerifyOptions{DNSName: PeerName})
+}
+
+// VerifyCaller checks the certificate of an accepted connection again: against the present CAs, and the time given.
+func (i *Identity) VerifyCaller(state tls.ConnectionState, at time.Time) error {
+	return i.verify(state, x509.VerifyOptions{CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+}
+
+func (i *Identity) verify(state tls.ConnectionState, options x509.VerifyOptions) error {
 	if len(state.PeerCertificates) == 0 {
-		return errors.New("the server sent no certificate")
+		return errors.New("the other end sent no certificate")
 	}
-	options := x509.VerifyOptions{DNSName: PeerName, Roots: i.current().trusted, Intermediates: x509.NewCertPool()}
+	options.Roots, options.Intermediates = i.current().trusted, x509.NewCertPool()
 	for _, intermediate := range state.PeerCertificates[1:] {
 		options.Intermediates.AddCert(intermediate)
 	}

@@ -50,7 +50,7 @@ func (t *Transport) newServer() *grpc.Server {
 		grpc.WaitForHandlers(true),
 	}
 	if t.config.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(t.config.TLS.PeerServer())),
+		options = append(options, grpc.Creds(rechecking{credentials.NewTLS(t.config.TLS.PeerServer()), t}),
 			grpc.UnaryInterceptor(authorizeCall), grpc.StreamInterceptor(authorizeStream))
 	}
 	server := grpc.NewServer(options...)

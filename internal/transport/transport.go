@@ -83,6 +83,8 @@ type limits struct {
 	stall, store time.Duration
 	// flush bounds what Close waits for urgent messages to arrive.
 	flush time.Duration
+	// recheck is how often the certificate of an accepted connection is verified again.
+	recheck time.Duration
 	// forget is how long the address of an unused stranger is kept.
 	forget    time.Duration
 	strangers int
@@ -95,7 +97,7 @@ func limitsFor(electionTimeout time.Duration) limits {
 	return limits{
 		silence: max(2*electionTimeout, 500*time.Millisecond),
 		connect: unit, greet: 3 * unit, stall: 10 * unit, store: 120 * unit,
-		flush:  250 * time.Millisecond,
+		flush: 250 * time.Millisecond, recheck: 2 * time.Minute,
 		forget: 5 * time.Minute, strangers: 4 * membership.MaxMembers,
 		// The bulk lane holds all that the core has in flight or forwards at once.
 		laneBytes: [lanes]int{urgent: 4 << 20, bulk: 96 << 20},
