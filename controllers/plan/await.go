@@ -146,7 +146,7 @@ func (w *world) stuck(s *slot) bool {
 		return missing && w.passed(podStuckAfter, absence.Since)
 	case pod.Problem == "" && (!pod.HostDown || w.id != 0):
 		// A pod whose volumes do not mount names no problem, and never gets an address.
-		return pod.Address == "" && !pod.Terminating && w.passed(podStuckAfter, pod.Created)
+		return pod.Address == "" && !pod.Running && !pod.Terminating && w.passed(podStuckAfter, pod.Created)
 	case w.leader != nil && s.member != nil:
 		return w.silentFor(podStuckAfter, s.member)
 	}
