@@ -230,6 +230,14 @@ func TestPlan(t *testing.T) {
 	}
 }
 
+func TestATemplateThatIsHeldBackIsNotForecastAsReady(t *testing.T) {
+	s := newScene(3, 3)
+	s.cluster.Spec.Paused = true
+	if f := forecast.Run(forecast.Input{Cluster: s.cluster, Seen: s.seen, NewTemplate: true, Now: noon}); f.Reason != plan.Paused {
+		t.Errorf("got %s %s", f.Outcome, f.Message)
+	}
+}
+
 func TestEverySizeCanBePlanned(t *testing.T) {
 	for from := 1; from <= 7; from += 2 {
 		for _, to := range []int32{1, 2, 3, 6, 9, v1alpha1.MaxReplicas} {

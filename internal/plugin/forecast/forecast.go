@@ -89,6 +89,7 @@ func Run(in Input) Forecast {
 	var waited time.Duration
 	for actions := 0; actions < maxActions; {
 		m.settle()
+		m.base.StatefulSet.Outdated = in.NewTemplate
 		seen := m.observe()
 		next := plan.Next(m.cluster, seen, m.now)
 		summary := plan.Summarize(m.cluster, seen, next, m.now)
