@@ -81,7 +81,7 @@ generate-api: ## Write deepcopy code, the CRD and the RBAC role, and copy them i
 	hack/generate api
 
 ##@ Check
-.PHONY: test lint lint-go lint-scripts lint-modules lint-generated sim e2e
+.PHONY: test bench lint lint-go lint-scripts lint-modules lint-generated sim e2e
 test: ## Run the tests with the race detector, the reconciler's against a real API server
 	assets=$$(hack/tool envtest) && promtool=$$(hack/tool promtool || command -v promtool || true) && \
 		export PROMTOOL="$$promtool" KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" && \
@@ -111,6 +111,10 @@ sim: ## Run the simulator on SEEDS seeds (10000)
 	go run ./test/sim/cmd/sim -seeds $(SEEDS)
 
 .PHONY: soak
+bench: ## Time Quorate beside etcd and hashicorp/raft on loopback; BENCH_ARGS='-help' lists the choices
+	$(build) -o bin/ ./cmd/raftnode ./test/bench
+	etcd=$$(hack/tool etcd) && set -f && bin/bench -etcd "$$etcd" $(BENCH_ARGS)
+
 soak: ## Run ROUNDS (200) rounds of kill -9 from SEED (1), then measure what ten times the load costs
 	go test -v -count=1 -timeout 0 ./test/process -run Kill -bench TenTimes -benchtime 1x -rounds $(or $(ROUNDS),200) -seed $(or $(SEED),1)
 

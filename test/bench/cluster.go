@@ -121,6 +121,22 @@ func (c *cluster) mostMemory(field string) float64 {
 	return most
 }
 
+// processorTime gives what all members have used so far, or 0 where there is no /proc.
+func (c *cluster) processorTime() time.Duration {
+	const tick = 10 * time.Millisecond
+	var total time.Duration
+	for _, m := range c.members {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", m.process.Process.Pid))
+		_, afterName, _ := strings.Cut(string(stat), ") ")
+		if fields := strings.Fields(afterName); len(fields) > 12 {
+			user, _ := strconv.Atoi(fields[11])
+			system, _ := strconv.Atoi(fields[12])
+			total += time.Duration(user+system) * tick
+		}
+	}
+	return total
+}
+
 func (c *cluster) close() {
 	for _, client := range c.clients {
 		_ = client.Close()

@@ -18,10 +18,12 @@ func measureLoad(ctx context.Context, c *cluster) error {
 	if stores {
 		c.record("Memory of an idle member, MB", c.mostMemory("VmRSS"))
 	}
+	before := c.processorTime()
 	err = c.rate(ctx, "Puts/s, 512 callers, to the leader", load{callers: callers, count: keys}, toLeader, put("", keys, smallValue))
 	if err != nil {
 		return err
 	}
+	c.record("Processor time of all members for each of those puts, µs", float64((c.processorTime()-before).Microseconds())/keys)
 	if stores {
 		c.record("Peak memory after those 100,000 puts, MB", c.mostMemory("VmHWM"))
 	}
