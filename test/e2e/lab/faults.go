@@ -26,22 +26,27 @@ func (l *Lab) KeepPending(pod string) (release func()) {
 	l.T.Helper()
 	var nodes corev1.NodeList
 	l.Must(l.anywhere.List(l.T.Context(), &nodes))
-	blocker := restrictedPod("blocker-", "absent")
-	blocker.Spec.NodeName = nodes.Items[0].Name
-	blocker.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
-	blocker.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
-			TopologyKey:   corev1.LabelOSStable,
-			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{appsv1.StatefulSetPodNameLabel: pod}},
-		}},
-	}}
-	l.Must(l.API.Create(l.T.Context(), blocker))
+	blocker := l.block(nodes.Items[0].Name, corev1.LabelOSStable,
+		&metav1.LabelSelector{MatchLabels: map[string]string{appsv1.StatefulSetPodNameLabel: pod}})
 	return func() {
 		l.T.Helper()
 		l.Must(l.API.Delete(l.T.Context(), blocker, client.GracePeriodSeconds(0)))
 		// The scheduler may not look at the Pending pod again for minutes, but takes its successor at once.
 		l.Kubectl("delete", "pods", "--wait=false", "--field-selector", "spec.nodeName=,metadata.name="+pod)
 	}
+}
+
+// block keeps the selected pods off every node that shares a label with the host.
+func (l *Lab) block(host, topologyKey string, pods *metav1.LabelSelector) *corev1.Pod {
+	l.T.Helper()
+	blocker := restrictedPod("blocker-", "absent")
+	blocker.Spec.NodeName = host
+	blocker.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
+	blocker.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: topologyKey, LabelSelector: pods}},
+	}}
+	l.Must(l.API.Create(l.T.Context(), blocker))
+	return blocker
 }
 
 // TakeDown deletes pods and keeps their successors Pending, until release is called. Their volumes stay.
