@@ -127,7 +127,9 @@ func (w *world) start(ctx context.Context, pod *corev1.Pod) (*process, error) {
 		}
 	}
 	var err error
-	p.Node, err = raftnode.Start(config)
+	if p.Node, err = raftnode.Start(config); err == nil && w.reroute != nil {
+		p.ip, err = w.reroute(p)
+	}
 	return p, err
 }
 

@@ -18,44 +18,56 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // playKubernetes stands in for what envtest lacks: the controllers of StatefulSets, claims and budgets, and the
 // kubelets. Like them, it works from a cache.
-func (w *world) playKubernetes(ctx context.Context, cached client.Reader) {
+func (w *world) playKubernetes(ctx context.Context, cached cache.Cache) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(5 * time.Millisecond):
 		}
-		var (
-			sets    appsv1.StatefulSetList
-			pods    corev1.PodList
-			claims  corev1.PersistentVolumeClaimList
-			budgets policyv1.PodDisruptionBudgetList
-		)
-		errs := []error{cached.List(ctx, &sets), cached.List(ctx, &pods), cached.List(ctx, &claims), cached.List(ctx, &budgets)}
-		for i := range sets.Items {
-			errs = append(errs, playStatefulSet(ctx, &sets.Items[i], pods.Items))
-		}
-		for i := range pods.Items {
-			errs = append(errs, w.playKubelet(ctx, &pods.Items[i]))
-		}
-		for i := range claims.Items {
-			errs = append(errs, playClaim(ctx, &claims.Items[i]))
-		}
-		for i := range budgets.Items {
-			errs = append(errs, playBudget(ctx, &budgets.Items[i], pods.Items))
-		}
-		for _, err := range errs {
-			if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
-				w.t.Errorf("playing Kubernetes: %v", err)
-				return
-			}
+		if !w.playOnce(ctx, cached) {
+			return
 		}
 	}
+}
+
+// playOnce takes one step for each object that the options select, and reports whether all went well.
+func (w *world) playOnce(ctx context.Context, cached client.Reader, only ...client.ListOption) bool {
+	var (
+		sets    appsv1.StatefulSetList
+		pods    corev1.PodList
+		claims  corev1.PersistentVolumeClaimList
+		budgets policyv1.PodDisruptionBudgetList
+		errs    []error
+	)
+	for _, list := range []client.ObjectList{&sets, &pods, &claims, &budgets} {
+		errs = append(errs, cached.List(ctx, list, only...))
+	}
+	for i := range sets.Items {
+		errs = append(errs, playStatefulSet(ctx, &sets.Items[i], pods.Items))
+	}
+	for i := range pods.Items {
+		errs = append(errs, w.playKubelet(ctx, &pods.Items[i]))
+	}
+	for i := range claims.Items {
+		errs = append(errs, playClaim(ctx, &claims.Items[i]))
+	}
+	for i := range budgets.Items {
+		errs = append(errs, playBudget(ctx, &budgets.Items[i], pods.Items))
+	}
+	for _, err := range errs {
+		if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
+			w.t.Errorf("playing Kubernetes: %v", err)
+			return false
+		}
+	}
+	return true
 }
 
 func ordinalOf(name string) int {

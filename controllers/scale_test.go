@@ -150,7 +150,7 @@ func isCurrentlyReady(cluster *v1alpha1.RaftCluster) bool {
 	return false
 }
 
-func passes(t *testing.T) (total float64) {
+func passes(t testing.TB) (total float64) {
 	t.Helper()
 	families, err := metrics.Registry.Gather()
 	must(t, err)

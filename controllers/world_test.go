@@ -26,11 +26,13 @@ const patience = 45 * time.Second
 
 // world is one namespace, under the restricted Pod Security level, for a RaftCluster named demo.
 type world struct {
-	t         *testing.T
+	t         testing.TB
 	namespace string
 	dir       string
 	// written are the writes acknowledged so far.
 	written []string
+	// reroute, if set, gives the IP at which others are to reach a process that has just started.
+	reroute func(*process) (string, error)
 
 	mu sync.Mutex
 	// processes holds nil for a pod that has stopped.
@@ -40,6 +42,12 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
+	t.Helper()
+	return newWorldPlayedBy(t, (*world).playKubernetes)
+}
+
+// newWorldPlayedBy gives a world in which play stands in for Kubernetes, until its context ends.
+func newWorldPlayedBy(t testing.TB, play func(*world, context.Context, cache.Cache)) *world {
 	t.Helper()
 	if api == nil {
 		t.Skip("needs Linux and an API server: run `make test`")
@@ -58,7 +66,7 @@ func newWorld(t *testing.T) *world {
 		}
 	})
 	cached.WaitForCacheSync(t.Context())
-	running.Go(func() { w.playKubernetes(t.Context(), cached) })
+	running.Go(func() { play(w, t.Context(), cached) })
 	t.Cleanup(func() {
 		running.Wait()
 		for _, p := range w.running() {
@@ -103,7 +111,12 @@ func (w *world) cluster() *v1alpha1.RaftCluster { return get(w, "demo", &v1alpha
 
 func (w *world) apply(spec string) {
 	w.t.Helper()
-	cluster := &v1alpha1.RaftCluster{ObjectMeta: w.named("demo")}
+	w.applyAs("demo", spec)
+}
+
+func (w *world) applyAs(name, spec string) {
+	w.t.Helper()
+	cluster := &v1alpha1.RaftCluster{ObjectMeta: w.named(name)}
 	must(w.t, yaml.UnmarshalStrict([]byte(spec), &cluster.Spec))
 	must(w.t, api.Create(w.t.Context(), cluster))
 }
@@ -117,7 +130,12 @@ func (w *world) patch(object client.Object, patch string) {
 
 func (w *world) edit(spec string) {
 	w.t.Helper()
-	w.patch(&v1alpha1.RaftCluster{ObjectMeta: w.named("demo")}, "spec: {"+spec+"}")
+	w.editAs("demo", spec)
+}
+
+func (w *world) editAs(name, spec string) {
+	w.t.Helper()
+	w.patch(&v1alpha1.RaftCluster{ObjectMeta: w.named(name)}, "spec: {"+spec+"}")
 }
 
 func (w *world) hold(pod string, held bool) {
