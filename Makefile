@@ -123,6 +123,7 @@ e2e: images ## Run the end-to-end tests on a new cluster; E2E_ARGS='-run NAME' p
 
 .PHONY: e2e-long
 e2e-long: ## The same, with the tests that take long, such as those that wait for a dead node
+	hack/tool metrics-server # Tests that run inside the cluster's network cannot download it.
 	$(MAKE) e2e E2E_ARGS="-long -timeout 60m $$E2E_ARGS"
 
 # Not the default domain, so that the tests fail if the product assumes that one.

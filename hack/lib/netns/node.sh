@@ -2,11 +2,14 @@
 # The configuration of a node's pod network, containerd and kubelet. `boot` runs them.
 
 pause_image=hack.quorate.dev/pause:1
+# Nodes pull from this address in the hub over plain HTTP. Whoever needs a registry starts one there.
+export QUORATE_REGISTRY=$hub_ip:5000
 
 configure_node() { # N
   local dir=$state/node$1 tools
   tools=$("$hack/tool" node-tools)
-  mkdir -p "$dir"/{cni,lib,log,sysctl}
+  mkdir -p "$dir"/{cni,lib,log,sysctl,"registries/$QUORATE_REGISTRY"}
+  printf 'server = "http://%s"\n[host."http://%s"]\n' "$QUORATE_REGISTRY"{,} >"$dir/registries/$QUORATE_REGISTRY/hosts.toml"
   cat >"$dir/cni/10-pods.conflist" <<JSON
 {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": {"type": "host-local",
   "dataDir": "$dir/ipam", "subnet": "$(pod_range_of "$1")", "routes": [{"dst": "0.0.0.0/0"}]}}]}
@@ -22,6 +25,7 @@ path = "$dir/opt"
 sandbox_image = "$pause_image"
 restrict_oom_score_adj = true
 disable_apparmor = true
+registry.config_path = "$dir/registries"
 cni = {bin_dir = "${tools%/bin}/lib/cni", conf_dir = "$dir/cni"}
 TOML
   cat >"$dir/kubelet.yaml" <<YAML
