@@ -66,12 +66,15 @@ func (c *Cluster) Deletions() func() []string {
 // LoseVolumes deletes the pods and claims of these ordinals, so that none is replaced before all are gone.
 func (c *Cluster) LoseVolumes(ordinals ...int) {
 	c.T.Helper()
-	release := c.TakeDown(c.Pods(ordinals...)...)
-	command := []string{"delete", "persistentvolumeclaims"}
+	release, old := c.TakeDown(c.Pods(ordinals...)...), c.Objects()
 	for _, ordinal := range ordinals {
-		command = append(command, c.Claim(ordinal))
+		// kubectl's own wait can mistake the next claim of that name for this one.
+		c.Kubectl("delete", "persistentvolumeclaim", c.Claim(ordinal), "--wait=false")
+		c.Await("a new claim", func() error {
+			now := c.Objects()[c.Claim(ordinal)]
+			return Expect(now != "" && now != old[c.Claim(ordinal)], "there is none")
+		})
 	}
-	c.Kubectl(command...)
 	release()
 }
 
