@@ -24,6 +24,9 @@ type leadership struct {
 	// outlasts the member's progress, because one that is removed may be added again.
 	taken map[uint64]uint64
 
+	// released is the last entry that may be sent and written.
+	released uint64
+
 	change *openChange
 	// transitionSince is when this leader began or inherited the open transition.
 	transitionSince time.Duration

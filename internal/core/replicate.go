@@ -3,6 +3,7 @@ package core
 // replicate sends each member what it lacks, without waiting for answers, up to the bound on bytes in flight.
 func (c *Core) replicate() {
 	l := &c.log
+	c.release()
 	for _, p := range c.leading.members {
 		switch {
 		case p == c.leading.self:
@@ -14,9 +15,24 @@ func (c *Core) replicate() {
 	}
 }
 
+// busyEntries uncommitted at once show that writers are queueing.
+const busyEntries = 16
+
+// release lets new entries go out and to the disk. Under load it first waits for the earlier ones to commit, or for
+// many to pile up: a batch costs every member two syncs whatever its size, so fewer and larger ones are cheaper.
+func (c *Core) release() {
+	l, released := &c.log, c.leading.released
+	last := l.last().Index
+	// An abort must not wait for the change that it undoes.
+	if released < l.commit+busyEntries || l.configuration().index > released ||
+		l.bytesBetween(released, last) >= c.options.BatchBytes/4 {
+		c.leading.released = last
+	}
+}
+
 func (c *Core) sendEntries(p *progress) {
 	l := &c.log
-	last := l.last().Index
+	last := c.leading.released
 	for p.next <= last && l.bytesBetween(max(p.match, p.assumed), p.next-1) < c.options.InFlightBytes {
 		entries, err := l.entries(p.next-1, last, c.options.BatchBytes)
 		if err != nil {

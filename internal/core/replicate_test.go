@@ -53,6 +53,20 @@ func TestWritesBehindASyncShareTheNext(t *testing.T) {
 	c.expect(len(a.write.Entries) == 9, "the next Write has nine entries, not %d", len(a.write.Entries))
 }
 
+func TestUnderLoadWritesWaitForTheBatchBeforeThem(t *testing.T) {
+	c := found(t, "abc", majority("abc"))
+	c.hold(kind(MsgAppendReply))
+	a, b := c.node("a"), c.node("b")
+	var last func() error
+	for range 2 * busyEntries {
+		last = c.propose("a", "x")
+	}
+	c.expect(b.log.last().Index == a.log.commit+busyEntries && a.log.synced == b.log.last().Index, "the second half is held")
+	c.heal()
+	c.release()
+	c.succeeds(0, last)
+}
+
 func TestEntryOfAnEarlierBallotIsNotCommittedByCounting(t *testing.T) {
 	c := found(t, "abc", majority("abc"), func(o *Options) { o.BatchBytes = 1 })
 	a := c.node("a")

@@ -20,6 +20,9 @@ type storage struct {
 func (c *Core) nextWrite() *Write {
 	s, l := &c.storage, &c.log
 	last := l.last().Index
+	if c.leading != nil {
+		last = max(c.leading.released, l.submitted)
+	}
 	if s.write != nil || s.ballot == c.ballot && s.install == nil && s.compact == 0 && l.submitted == last {
 		return nil
 	}
@@ -27,8 +30,8 @@ func (c *Core) nextWrite() *Write {
 	if s.ballot != c.ballot {
 		write.Identity = &Identity{ID: c.id, Cluster: c.cluster, Ballot: c.ballot}
 	}
-	unwritten := int(last - max(l.submitted, l.base.Index))
-	write.Entries = l.cache[len(l.cache)-unwritten : len(l.cache) : len(l.cache)]
+	first := l.firstCached()
+	write.Entries = l.cache[max(l.submitted, l.base.Index)+1-first : last+1-first : last+1-first]
 	l.submitted = last
 	s.write, s.since, s.install, s.compact = write, c.now, nil, 0
 	return write
