@@ -101,16 +101,18 @@ func (c *crowd) play(ctx context.Context, queue workqueue.TypedDelayingInterface
 func (c *crowd) awaitAll(what string, met func(*v1alpha1.RaftCluster) bool, names ...string) {
 	c.t.Helper()
 	for _, name := range names {
-		for timeout := time.After(4 * patience); ; {
+		for deadline := time.Now().Add(4 * patience); ; {
 			var cluster v1alpha1.RaftCluster
 			must(c.t, client.IgnoreNotFound(c.cached.Get(c.t.Context(), client.ObjectKey{Namespace: c.namespace, Name: name}, &cluster)))
 			if cluster.UID != "" && cluster.Status.ObservedGeneration == cluster.Generation && met(&cluster) {
 				break
 			}
+			if c.t.Failed() || time.Now().After(deadline) {
+				c.t.Fatalf("%s: waited in vain for %s: %+v", name, what, cluster.Status)
+			}
 			select {
 			case <-c.news:
-			case <-timeout:
-				c.t.Fatalf("%s: waited in vain for %s: %+v", name, what, cluster.Status)
+			case <-time.After(time.Second):
 			}
 		}
 	}

@@ -101,12 +101,16 @@ func (p *program) start() (stop func()) {
 	command.Stderr = os.Stderr
 	must(p.b, command.Start())
 	p.pid = command.Process.Pid
-	stop = sync.OnceFunc(func() {
-		_ = command.Process.Signal(syscall.SIGTERM) // Wait tells if it had ended
+	var running sync.WaitGroup
+	running.Go(func() {
 		if err := command.Wait(); err != nil {
 			p.b.Errorf("the operator ended with: %v", err)
 		}
 	})
+	stop = func() {
+		_ = command.Process.Signal(syscall.SIGTERM) // it may have ended
+		running.Wait()
+	}
 	p.b.Cleanup(stop)
 	return stop
 }
