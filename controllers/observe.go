@@ -25,8 +25,11 @@ import (
 	"quorate.dev/quorate/raftnode/membership"
 )
 
-// askTimeout is how long an observation waits for a node.
-const askTimeout = time.Second
+const (
+	// askTimeout is how long an observation waits for a node.
+	askTimeout    = time.Second
+	claimsPerPage = 100
+)
 
 // observe looks at a cluster, through the cache unless the look must be fresh. The pass is nil if the cluster is gone.
 func (r *reconciler) observe(ctx context.Context, key client.ObjectKey, fresh bool) (*pass, error) {
@@ -78,20 +81,38 @@ func (p *pass) listPods(ctx context.Context) error {
 	return nil
 }
 
-// observeClaims goes by name. The cache holds only claims with our label, so foreign ones show in a fresh look.
-func (p *pass) observeClaims(ctx context.Context) error {
-	var list corev1.PersistentVolumeClaimList
-	if err := p.reader().List(ctx, &list, client.InNamespace(p.cluster.Namespace)); err != nil {
-		return err
+// listClaims goes by name. The cache holds only claims with our label, so foreign ones show in a fresh look.
+//
+// The namespace may hold those of hundreds of clusters, each with a pass under way. So a pass copies only its own,
+// and has the API server send the rest a page at a time.
+func (p *pass) listClaims(ctx context.Context) error {
+	options := &client.ListOptions{Namespace: p.cluster.Namespace, UnsafeDisableDeepCopy: new(true)}
+	if p.seen.Fresh {
+		options.Limit = claimsPerPage
 	}
 	p.claims = map[int]*corev1.PersistentVolumeClaim{}
-	for i := range list.Items {
-		ordinal, named := objects.Ordinal(p.cluster, list.Items[i].Name, objects.ClaimName)
-		if !named {
-			continue
+	for {
+		var page corev1.PersistentVolumeClaimList
+		if err := p.reader().List(ctx, &page, options); err != nil {
+			return err
 		}
-		claim := newest(p.memory, &list.Items[i])
-		p.claims[ordinal] = claim
+		for i := range page.Items {
+			if ordinal, named := objects.Ordinal(p.cluster, page.Items[i].Name, objects.ClaimName); named {
+				p.claims[ordinal] = newest(p.memory, page.Items[i].DeepCopy())
+			}
+		}
+		if !p.seen.Fresh || page.Continue == "" {
+			return nil
+		}
+		options.Continue = page.Continue
+	}
+}
+
+func (p *pass) observeClaims(ctx context.Context) error {
+	if err := p.listClaims(ctx); err != nil {
+		return err
+	}
+	for ordinal, claim := range p.claims {
 		p.seen.Claims = append(p.seen.Claims, plan.Claim{
 			Ordinal:      ordinal,
 			Object:       versionOf(claim),
