@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"google.golang.org/grpc"
 
 	"quorate.dev/quorate/raftnode/admin"
 	"quorate.dev/quorate/raftnode/membership"
@@ -59,7 +60,8 @@ func (l *link) watch(ctx context.Context) (err error) {
 	l.fleet.mu.Lock()
 	credentials := l.fleet.tls
 	l.fleet.mu.Unlock()
-	client, err := admin.Dial(l.endpoint.Address, credentials)
+	// TLS has a read buffer already. A second one, of 32 KiB for every pod, would be the largest thing in the heap.
+	client, err := admin.Dial(l.endpoint.Address, credentials, grpc.WithReadBufferSize(0))
 	if err != nil {
 		return err
 	}
