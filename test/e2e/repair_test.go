@@ -120,7 +120,7 @@ func TestF12ASlowStartAndKillsInMidSnapshot(t *testing.T) {
 	t.Parallel()
 	needOwnNetwork(t)
 	needLong(t)
-	cluster, writer := start(t, "f12", "{replicas: 1, catchUp: {snapshotBytesPerSecond: 30k}, "+snapshotAfter(4_000_000)+"}", "--rate=10")
+	cluster, writer := start(t, "f12", "{replicas: 1, catchUp: {snapshotBytesPerSecond: 27k}, "+snapshotAfter(4_000_000)+"}", "--rate=10")
 	writer.Preload(5)
 	cluster.Await("a snapshot", func() error { return lab.Expect(cluster.AwaitLeader("demo-0").Snapshot > 0, "there is none") })
 	cluster.Scale(2)

@@ -46,7 +46,7 @@ func TestARolloutWithTooLittleMemoryStalls(t *testing.T) {
 	t.Parallel()
 	needLong(t)
 	cluster, writer := start(t, "memory", "{}")
-	writer.Preload(80)
+	writer.Preload(40)
 	kept, deleted := cluster.Objects(), cluster.Deletions()
 
 	cluster.Patch("{" + withContainer("resources: {limits: {memory: 64Mi}}") + "}")
