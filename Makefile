@@ -81,11 +81,16 @@ generate-api: ## Write deepcopy code, the CRD and the RBAC role, and copy them i
 	hack/generate api
 
 ##@ Check
+# These start no goroutine of the product's: they are pure, or drive other processes. The race detector would only
+# make them ten times slower.
+unraced := /(api|charts|examples|test)(/|$$)|/(plan|pki|objects|core|wire|quorum|membership)$$
+
 .PHONY: test bench lint lint-go lint-scripts lint-modules lint-generated sim e2e
 test: ## Run the tests with the race detector, the reconciler's against a real API server
 	assets=$$(hack/tool envtest) && promtool=$$(hack/tool promtool || command -v promtool || true) && \
 		export PROMTOOL="$$promtool" KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" && \
-		CGO_ENABLED=1 go test -race ./...
+		go test -timeout 20m $$(go list ./... | grep -E '$(unraced)') && \
+		CGO_ENABLED=1 go test -timeout 20m -race $$(go list ./... | grep -Ev '$(unraced)')
 	go -C hack test -count=1 ./...
 
 lint: lint-go lint-scripts lint-modules lint-generated ## Check the code, scripts, go.mod and generated files
