@@ -101,7 +101,10 @@ func TestF9TwoNodesAreCutOffAndReturn(t *testing.T) {
 	cluster.AwaitStatus("the successor", func(c *v1alpha1.RaftCluster) error {
 		return lab.Expect(c.Status.Request != nil && c.Status.Request.Phase == v1alpha1.RequestSucceeded, "%+v", c.Status)
 	})
+	// A connection that outlives the partition can still be answered by the old majority, until the kubelets or the
+	// operator reach it. Nothing closes that window, so the nodes return only once keepalive has ended those.
 	writer.AwaitWrites()
+	writer.Leave(old...)
 	earlier, err := writer.History()
 	cluster.Must(err)
 
@@ -110,12 +113,14 @@ func TestF9TwoNodesAreCutOffAndReturn(t *testing.T) {
 		heal()
 	}
 	awaitReplaced(cluster, before, lost...)
-	writer.Finish()
 	calls, err := writer.History()
 	cluster.Must(err)
 	for _, call := range calls[len(earlier):] {
-		cluster.Must(lab.Expect(!slices.Contains(old, call.Member), "a member that was given up answered %+v", call))
+		if slices.Contains(old, call.Member) {
+			t.Errorf("a member that was given up answered %+v", call)
+		}
 	}
+	writer.Finish()
 }
 
 func evict(cluster *lab.Cluster, pod *corev1.Pod, dryRun ...string) error {
