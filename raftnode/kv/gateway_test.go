@@ -42,7 +42,7 @@ func TestGateway(t *testing.T) {
 	defer transport.CloseIdleConnections()
 	check := func(path, body, code, part string) {
 		t.Helper()
-		if got := answerOf(t, must(fetch(t, &http.Client{Transport: transport}, url+path, body))(t)); !strings.HasPrefix(got, code) || !strings.Contains(got, part) {
+		if got := answerOf(t, must(fetch(t, &http.Client{Transport: transport}, url+path, body))(t)); !strings.HasPrefix(got, code) || !strings.Contains(got, part) { //nolint:bodyclose // answerOf closes it.
 			t.Errorf("%s: got %.300s, want %s with %s", path, got, code, part)
 		}
 	}
@@ -84,7 +84,7 @@ func drainDuring(t *testing.T, path, body string) {
 	node := newFakeNode()
 	server := NewServer(node.store, node, Options{})
 	url := "http://" + listen(t, server)
-	watch := must(fetch(t, plainClient(), url+"/v3/watch", `{"create_request":{"key":"YQ=="}}`))(t)
+	watch := must(fetch(t, plainClient(), url+"/v3/watch", `{"create_request":{"key":"YQ=="}}`))(t) //nolint:bodyclose // The next line does.
 	defer func() { ok(t, watch.Body.Close()) }()
 	lines := bufio.NewScanner(watch.Body)
 	next := func() (line struct{ Result, Error map[string]any }) {
@@ -103,7 +103,7 @@ func drainDuring(t *testing.T, path, body string) {
 		}
 		return ctx.Err()
 	})
-	if got := answerOf(t, must(fetch(t, plainClient(), url+path, body))(t)); got[:3] != "200" || strings.Contains(got, "error") {
+	if got := answerOf(t, must(fetch(t, plainClient(), url+path, body))(t)); got[:3] != "200" || strings.Contains(got, "error") { //nolint:bodyclose // answerOf closes it.
 		t.Errorf("the call in flight got %s", got)
 	}
 }

@@ -56,10 +56,10 @@ func TestNewLeaderGivesGraceButNoNewLife(t *testing.T) {
 		elapse(time.Minute)
 		node.state.Store(new(membership.Leader))
 		for _, step := range []struct {
-			wait time.Duration
+			wait int
 			keys int
 		}{{2, 3}, {2, 2}, {5, 2}, {2, 1}, {28, 1}, {2, 0}} {
-			elapse(step.wait * time.Second)
+			elapse(time.Duration(step.wait) * time.Second)
 			equal(t, fmt.Sprint("keys at ", step), node.keyCount(), step.keys)
 		}
 	})

@@ -173,9 +173,9 @@ func TestQuietWatchersAreToldOfProgress(t *testing.T) {
 		node.put(t, "a", 0)
 		<-p.responses
 		node.put(t, "b", 0)
-		for _, intervals := range []time.Duration{2, 3} {
+		for _, want := range []time.Duration{2 * progressInterval, 3 * progressInterval} {
 			equal(t, "response", <-p.responses, &pb.WatchResponse{Header: node.replica().header(3)})
-			equal(t, "time", time.Since(start), intervals*progressInterval)
+			equal(t, "time", time.Since(start), want)
 		}
 	})
 }
