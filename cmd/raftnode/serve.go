@@ -79,7 +79,11 @@ func serve(ctx context.Context, config raftnode.Config, settings kv.Settings, op
 			return err
 		}
 		defer node.Metrics().Unregister(store.Collector())
-		return serveClients(ctx, kv.NewServer(store, node, options), config.ClientAddr, settings)
+		listener, err := listenForClients(context.WithoutCancel(ctx), config.ClientAddr)
+		if err != nil {
+			return err
+		}
+		return serveClients(ctx, kv.NewServer(store, node, options), node.GuardClients(listener), settings)
 	})
 }
 
@@ -91,11 +95,7 @@ func listenForClients(ctx context.Context, address string) (net.Listener, error)
 	return listener, nil
 }
 
-func serveClients(ctx context.Context, server *kv.Server, address string, settings kv.Settings) error {
-	listener, err := listenForClients(context.WithoutCancel(ctx), address)
-	if err != nil {
-		return err
-	}
+func serveClients(ctx context.Context, server *kv.Server, listener net.Listener, settings kv.Settings) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return server.Serve(listener) })
 	group.Go(func() error { return server.Run(ctx, settings) })

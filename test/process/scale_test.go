@@ -20,7 +20,8 @@ import (
 
 func TestAMemberWithNoQuorumRefusesACrowd(t *testing.T) {
 	t.Parallel()
-	c, members := founded(t, 2)
+	// Its clients are dropped after five of these, and the crowd must have time to gather.
+	c, members := founded(t, 2, "--election-timeout=20s")
 	for _, test := range []struct{ callers, bytes, waiting int }{
 		{raftnode.MaxWaiting + 1000, 10, raftnode.MaxWaiting},
 		{2000, 64 << 10, 64 << 20 / (64 << 10)},
