@@ -117,6 +117,21 @@ func TestConfigurationMustOverlapTheWholeWindow(t *testing.T) {
 	c.refused(c.node("a").appendConfiguration(next), membership.NoOverlap)
 }
 
+func TestALearnerThatHasAppliedButNotSyncedIsBehind(t *testing.T) {
+	c := found(t, "abcd", majority("abc"))
+	c.kill("d")
+	c.fill("a", 3)
+	c.start("d")
+	c.node("d").slowDisk = true
+	c.run(2 * beat)
+	status := c.node("a").Status()
+	c.expect(c.node("d").applied == status.Commit && !status.ProgressOf(id("d")).CaughtUp, "d has applied all, and is behind")
+	c.node("d").slowDisk = false
+	c.run(beat)
+	status = c.node("a").Status()
+	c.expect(status.ProgressOf(id("d")).CaughtUp, "d has caught up")
+}
+
 func TestNewVoterMustAnswerJustNow(t *testing.T) {
 	c := found(t, "abcd", majority("abc"))
 	a := c.node("a")

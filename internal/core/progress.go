@@ -30,7 +30,7 @@ type progress struct {
 	// round is the latest that it has answered.
 	round uint64
 
-	// applied must reach mustApply for it to be caught up: a few entries can hold a lot of data.
+	// match and applied must reach mustApply for it to be caught up: a few entries can hold a lot of data.
 	applied, mustApply uint64
 	// levelUntil is how long it counts as within the allowed lag, so that a burst does not make that flicker.
 	levelUntil time.Duration
@@ -66,7 +66,7 @@ func (c *Core) lag(p *progress) uint64 {
 // measure looks at the lag just after news of the member, when it is known best.
 func (c *Core) measure(p *progress) {
 	moving := p.match >= c.log.commit || c.now-p.advancedAt < c.options.ElectionTimeout
-	if moving && p.match > 0 && p.applied >= p.mustApply && c.lag(p) <= c.options.MaxLagEntries {
+	if moving && p.match > 0 && min(p.match, p.applied) >= p.mustApply && c.lag(p) <= c.options.MaxLagEntries {
 		p.levelUntil = c.now + c.options.ElectionTimeout
 	}
 }
