@@ -154,7 +154,7 @@ endif
 
 e2e-run: ## Run the end-to-end tests on it
 	$(build) -o bin/ ./cmd/kubectl-raft
-	set -f && PATH="$$PWD/bin:$$PATH" go test -tags e2e -count=1 -timeout 25m -parallel 3 -v $(inside) ./test/e2e $$E2E_ARGS
+	set -f && PATH="$$PWD/bin:$$PATH" go test -tags e2e -count=1 -timeout 25m -parallel 2 -v $(inside) ./test/e2e $$E2E_ARGS
 
 demo-run: ## Run the demo on it
 	go run $(inside) ./test/e2e/demo

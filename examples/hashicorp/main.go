@@ -97,7 +97,11 @@ func (s *service) put(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *service) get(w http.ResponseWriter, r *http.Request) {
-	if s.failed(w, s.raft.VerifyLeader().Error()) {
+	err := s.raft.VerifyLeader().Error()
+	if errors.Is(err, raft.ErrLeadershipLost) {
+		err = raft.ErrNotLeader // A read is safe to repeat elsewhere.
+	}
+	if s.failed(w, err) {
 		return
 	}
 	value, found := s.store.get(r.PathValue("key"))
