@@ -79,11 +79,7 @@ func serve(ctx context.Context, config raftnode.Config, settings kv.Settings, op
 			return err
 		}
 		defer node.Metrics().Unregister(store.Collector())
-		listener, err := listenForClients(context.WithoutCancel(ctx), config.ClientAddr)
-		if err != nil {
-			return err
-		}
-		return serveClients(ctx, kv.NewServer(store, node, options), node.GuardClients(listener), settings)
+		return serveClients(ctx, kv.NewServer(store, node, options), config.ClientAddr, settings)
 	})
 }
 
@@ -95,7 +91,11 @@ func listenForClients(ctx context.Context, address string) (net.Listener, error)
 	return listener, nil
 }
 
-func serveClients(ctx context.Context, server *kv.Server, listener net.Listener, settings kv.Settings) error {
+func serveClients(ctx context.Context, server *kv.Server, address string, settings kv.Settings) error {
+	listener, err := listenForClients(context.WithoutCancel(ctx), address)
+	if err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return server.Serve(listener) })
 	group.Go(func() error { return server.Run(ctx, settings) })

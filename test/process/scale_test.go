@@ -20,8 +20,7 @@ import (
 
 func TestAMemberWithNoQuorumRefusesACrowd(t *testing.T) {
 	t.Parallel()
-	// Its clients are dropped after five of these, and the crowd must have time to gather.
-	c, members := founded(t, 2, "--election-timeout=20s")
+	c, members := founded(t, 2)
 	for _, test := range []struct{ callers, bytes, waiting int }{
 		{raftnode.MaxWaiting + 1000, 10, raftnode.MaxWaiting},
 		{2000, 64 << 10, 64 << 20 / (64 << 10)},
