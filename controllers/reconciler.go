@@ -74,6 +74,7 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool)
 	if _, refresh := next.Action.(plan.Refresh); refresh && !fresh {
 		return r.step(ctx, key, true)
 	}
+	p.mark = next.Mark
 	summary := plan.Summarize(p.cluster, &p.seen, next, p.now)
 
 	p.fleet.Introduce(summary.Addresses)

@@ -21,6 +21,15 @@ type Plan struct {
 	Stalled bool
 	// After is when to plan again if nothing is seen to change before. It is never zero.
 	After time.Duration
+	// Mark goes into the next Observation, unless the action is Refresh.
+	Mark Mark
+}
+
+// Mark is how far a Fresh observation found the log committed when a volume began to wait for the other members to
+// hold that. Under load a slower one never holds the very last entry, so the goal must stand still. Zero is none.
+type Mark struct {
+	Cluster membership.ClusterID
+	Commit  uint64
 }
 
 // Action is one of the types below, by value.

@@ -92,3 +92,20 @@ func TestAVolumeWaitsOnlyAMomentForTheOthersToHoldEverything(t *testing.T) {
 		t.Errorf("got %+v, want a short wait", next)
 	}
 }
+
+// The leader and the member that is to go commit between them, so the third never holds the very last entry.
+func TestASlowFollowerHoldsUpNoReplacement(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	m.load, m.places[2].behind = 10, 200
+	ask("a", replace, 1)(m)
+	until(plan.RequestRunning)(m)
+	committed := m.writes
+	until(plan.Replacing)(m)
+	if held := m.writes - min(m.places[2].behind, m.writes); held <= committed {
+		t.Errorf("the claim went while demo-2 held %d of the %d writes from before", held, committed)
+	}
+	if transcript := m.run(time.Minute); transcript[len(transcript)-1] != "Ready" {
+		t.Errorf("%q", transcript)
+	}
+}

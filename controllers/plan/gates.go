@@ -48,15 +48,23 @@ func (w *world) mayGiveUpDisk(s *slot) Plan {
 	}); wait.Reason != "" {
 		return wait
 	}
+	// Nothing is deleted before a fresh look, or while the cluster is paused.
+	if !w.seen.Fresh || w.spec.Paused {
+		return Plan{}
+	}
+	mark := w.seen.Mark
+	if mark.Cluster != w.id {
+		mark = Mark{Cluster: w.id, Commit: w.leader.Commit}
+	}
 	holdsAll := func(id membership.ID) bool {
 		m := w.member(id)
-		return m.healthy && m.slot != s && m.progress.Match >= w.leader.Commit
+		return m.healthy && m.slot != s && m.progress.Match >= mark.Commit
 	}
 	if w.config.Rules.Write.Satisfied(holdsAll) {
 		return Plan{}
 	}
-	// Under load this comes and goes with each write, and no report tells of it.
-	w.wake = min(w.wake, retryAfter)
+	// No report tells when they have.
+	w.mark, w.wake = mark, min(w.wake, retryAfter)
 	return waiting(WaitingForPods, "waiting for the other voters to hold all that is committed, to %s", step())
 }
 

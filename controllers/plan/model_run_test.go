@@ -18,7 +18,7 @@ func (m *model) pass() plan.Plan {
 		seen = m.observe(true)
 		next = plan.Next(m.cluster, seen, m.now)
 	}
-	m.summary = plan.Summarize(m.cluster, seen, next, m.now)
+	m.mark, m.summary = next.Mark, plan.Summarize(m.cluster, seen, next, m.now)
 	m.cluster.Status, m.events = m.summary.Status, append(m.events, m.summary.Events...)
 	checkConditions(m.t, m.cluster)
 	for _, labels := range m.summary.Labels {
@@ -132,8 +132,20 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 		if p.claim.Terminating {
 			givesUpDisk(p)
 		}
+		require(!action.Evict || m.budgetAllows(p.pod), "the budget refuses, and will go on refusing")
 		p.pod = nil
 	default:
 		m.executeUpkeep(next.Action, fresh, require)
 	}
+}
+
+// budgetAllows is Kubernetes' rule: enough ready pods must be left, also when an unready one goes.
+func (m *model) budgetAllows(evicted *plan.Pod) bool {
+	left := 0
+	for i := range m.places {
+		if pod := m.places[i].pod; pod != nil && pod != evicted && pod.Ready && pod.Labels.InBudget() {
+			left++
+		}
+	}
+	return left >= m.summary.MinAvailable
 }

@@ -39,9 +39,12 @@ type model struct {
 	founded membership.ClusterID
 	config  membership.Configuration
 	index   uint64
-	leader  membership.ID
-	heard   map[membership.ID]time.Time
+	// writes are the entries that clients have added, load of them before each look.
+	writes, load uint64
+	leader       membership.ID
+	heard        map[membership.ID]time.Time
 
+	mark    plan.Mark
 	summary plan.Summary
 	events  []plan.Event
 }
@@ -57,6 +60,12 @@ type place struct {
 	ahead uint64
 
 	pending, crashing, lagging bool
+	// loading: its state machines have yet to take in what the log holds.
+	loading bool
+	// behind is how many entries it always lacks, while it still counts as caught up.
+	behind uint64
+	// unready is a pod that Kubernetes finds unready though its member is well, as for a sidecar.
+	unready types.UID
 	// downSince is when its host died. A new pod there stays Pending.
 	downSince time.Time
 }
@@ -162,7 +171,7 @@ func (m *model) settle() {
 			m.heard[member.ID] = m.now
 		}
 		if m.caughtUp(member.ID) {
-			p.pod.Ready = true
+			p.pod.Ready = p.pod.UID != p.unready
 		}
 	}
 }
@@ -186,7 +195,8 @@ func (m *model) runPod(p *place) {
 }
 
 func (m *model) observe(fresh bool) *plan.Observation {
-	seen := &plan.Observation{Fresh: fresh, StatefulSet: m.set, Foreign: m.foreign, Fence: m.fence, MemoryLimit: m.memoryLimit, BadSecret: m.badSecret}
+	m.writes += m.load
+	seen := &plan.Observation{Fresh: fresh, Mark: m.mark, StatefulSet: m.set, Foreign: m.foreign, Fence: m.fence, MemoryLimit: m.memoryLimit, BadSecret: m.badSecret}
 	for i := range m.places {
 		p := &m.places[i]
 		if p.claim != nil {
@@ -210,7 +220,7 @@ func (m *model) observe(fresh bool) *plan.Observation {
 func (m *model) status(p *place) *membership.Status {
 	status := p.disk
 	if status.Cluster != 0 {
-		status.Last.Index, status.LiveHeap, status.Ready = m.index+p.ahead, m.heap, p.pod.Ready
+		status.Last.Index, status.LiveHeap, status.Ready = m.index+p.ahead, m.heap, p.pod.Ready && !p.loading
 		if status.Cluster == m.founded {
 			status.Configuration = m.config
 		}
@@ -221,7 +231,7 @@ func (m *model) status(p *place) *membership.Status {
 	if !m.answers(status.ID) {
 		return &status
 	}
-	status.Configuration, status.ConfigurationIndex, status.Commit, status.Leader = m.config, m.index, m.index, m.leader
+	status.Configuration, status.ConfigurationIndex, status.Commit, status.Leader = m.config, m.index, m.index+m.writes, m.leader
 	if m.config.Transition.Index != 0 {
 		status.Outcome = membership.Committed
 	}
@@ -229,7 +239,7 @@ func (m *model) status(p *place) *membership.Status {
 		status.State, status.Settled = membership.Leader, true
 		for _, member := range m.config.Members {
 			status.Progress = append(status.Progress, membership.Progress{
-				ID: member.ID, Match: m.index, Answering: m.answers(member.ID), CaughtUp: m.caughtUp(member.ID),
+				ID: member.ID, Match: status.Commit - min(m.placeOf(member.ID).behind, m.writes), Answering: m.answers(member.ID), CaughtUp: m.caughtUp(member.ID),
 				SilentFor: m.now.Sub(m.heard[member.ID]),
 			})
 		}

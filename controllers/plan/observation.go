@@ -18,6 +18,8 @@ type Observation struct {
 	Fresh bool
 	// Leader is the answer to that Observe. It is not read unless the observation is Fresh.
 	Leader *membership.Status
+	// Mark is that of the last Plan. Losing it only starts its wait again.
+	Mark Mark
 
 	// Foreign names each object, pods and claims aside, that has a name that the cluster needs and belongs to
 	// someone else, as in "StatefulSet demo".

@@ -58,6 +58,7 @@ func Next(cluster *v1alpha1.RaftCluster, seen *Observation, now time.Time) Plan 
 	if !seen.Fresh && w.needsFresh(next) {
 		next = Plan{Action: Refresh{}, Reason: next.Reason, Message: next.Message}
 	}
+	next.Mark = w.mark
 	switch {
 	case next.Action != nil:
 		next.After = retryAfter

@@ -34,7 +34,7 @@ func TestRandomEditsAndFaults(t *testing.T) {
 			}
 			for i := range m.places {
 				p := &m.places[i]
-				p.pending, p.crashing, p.lagging, p.downSince = false, false, false, time.Time{}
+				p.pending, p.crashing, p.lagging, p.unready, p.downSince = false, false, false, "", time.Time{}
 			}
 			m.cutOff = false
 			m.apply(fmt.Sprint("replicas: ", 3+random.IntN(7)))
@@ -82,6 +82,9 @@ func disturb(m *model, random *rand.Rand) {
 		p.crashing = !p.crashing
 	case 6:
 		p.lagging = !p.lagging
+		if p.pod != nil && random.IntN(2) == 0 {
+			p.lagging, p.unready = false, p.pod.UID
+		}
 	case 7:
 		p.downSince = m.now
 	case 8:

@@ -95,8 +95,12 @@ func (w *world) releaseClaim(s *slot) Plan {
 				}
 			}
 			// The budget keeps a drain from taking a second voter at the same moment.
-			spare := spare(w.config.Rules)
-			action.Evict = spare > 0 && w.mayRestart(m, spare).Reason == ""
+			if spare := spare(w.config.Rules); w.mayRestart(m, spare).Reason == "" {
+				var wait Plan
+				if action.Evict, wait = w.evicts(m, spare); wait.Reason != "" {
+					return wait
+				}
+			}
 		}
 		if w.leads(s.member) {
 			if next := w.handOver("its claim is being deleted", func(m *member) bool { return w.stays(m.slot) }); next.Action != nil {

@@ -9,7 +9,7 @@ import (
 // startupGrace is how long a container may run without answering before a restart costs nothing.
 const startupGrace = time.Minute
 
-// restart deletes one outdated pod: those that are down first, then learners, followers, and the leader last.
+// restart deletes one outdated pod: those that are down or unready first, then learners, followers, and the leader last.
 func (w *world) restart() Plan {
 	if w.seen.Invalid != "" {
 		return Plan{}
@@ -43,13 +43,15 @@ func (w *world) restart() Plan {
 		if wait := w.mayRestart(m, spare); wait.Reason != "" {
 			return wait
 		}
+		var wait Plan
+		if action.Evict, wait = w.evicts(m, spare); wait.Reason != "" {
+			return wait
+		}
 		if w.leads(m) {
 			if transfer := w.handOver("it is to restart", func(m *member) bool { return w.stays(m.slot) }); transfer.Action != nil {
 				return transfer
 			}
 		}
-		// With no voter to spare, the budget would refuse for ever.
-		action.Evict = spare > 0
 	}
 	if next.restartAsked {
 		return act(action, Restarting, "restarting %s, as requested", w.name(next.ordinal))
@@ -75,7 +77,7 @@ func (w *world) restartRank(s *slot) int {
 	if m == nil || !m.healthy {
 		return 0
 	}
-	return 1 + one(m.voter) + one(w.leads(m))
+	return 1 + one(m.voter) + one(w.leads(m)) + 3*one(s.pod.Ready)
 }
 
 // mayRestart gives a zero Plan if the other voters are as many as the budget asks for. If the rule spares none,
@@ -89,4 +91,26 @@ func (w *world) mayRestart(m *member, spare int) Plan {
 		}
 		return away <= max(spare, 1)
 	})
+}
+
+// evicts reports whether a voter that mayRestart goes by eviction, or says what to wait for. The budget counts ready
+// pods, and a healthy member's pod can stay unready, as for a sidecar. Asking in vain would hold up every later step.
+func (w *world) evicts(m *member, spare int) (bool, Plan) {
+	var unready *slot
+	away := 1
+	for i := range w.members {
+		if other := &w.members[i]; other != m && other.voter && (!other.healthy || !other.slot.pod.Ready) {
+			if away++; other.healthy {
+				unready = other.slot
+			}
+		}
+	}
+	switch {
+	case away <= spare:
+		return true, Plan{}
+	case spare > 0 && m.slot.pod.Ready:
+		return false, w.waitFor(unready)
+	}
+	// The budget refuses every eviction, so no drain can take a second voter.
+	return false, Plan{}
 }

@@ -79,6 +79,16 @@ func fault(field func(*place) *bool, ordinals []int) func(*model) {
 func pending(at ...int) func(*model)  { return fault(func(p *place) *bool { return &p.pending }, at) }
 func crashing(at ...int) func(*model) { return fault(func(p *place) *bool { return &p.crashing }, at) }
 func lagging(at ...int) func(*model)  { return fault(func(p *place) *bool { return &p.lagging }, at) }
+func loading(at ...int) func(*model)  { return fault(func(p *place) *bool { return &p.loading }, at) }
+
+// unready lasts as long as those very pods.
+func unready(ordinals ...int) func(*model) {
+	return func(m *model) {
+		for _, i := range ordinals {
+			m.places[i].unready = m.places[i].pod.UID
+		}
+	}
+}
 
 func hostsDown(ordinals ...int) func(*model) {
 	return func(m *model) {

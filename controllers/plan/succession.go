@@ -197,7 +197,8 @@ func (w *world) crown(r *v1alpha1.RequestStatus) Plan {
 	begun := present && node.Configuration.Cluster == successor
 	restore := r.Kind == v1alpha1.RequestRestore
 	switch unstaged := present && restore && !begun && node.Staged != successor; {
-	case begun && node.State == membership.Leader && node.Settled:
+	case begun && node.State == membership.Leader && node.Settled && node.Ready:
+		// It leads before it has loaded its data, which can fail. Until then the predecessor can still be recovered.
 		return w.commit(r)
 	case unstaged && node.Cluster != successor:
 		return w.end(v1alpha1.RequestCancelled, "the backup staged on "+r.Chosen.Name+" was lost, as by a restart; no data was changed")
@@ -213,12 +214,15 @@ func (w *world) crown(r *v1alpha1.RequestStatus) Plan {
 	switch {
 	case !present || s.claim == nil:
 		next := waiting(WaitingForPods, "waiting for %s, which was chosen to go on: %s", r.Chosen.Name, w.trouble(s))
-		if node != nil || s.claim == nil || s.pod != nil && (s.pod.HostDown || s.pod.Problem != "") {
+		switch {
+		case node != nil || s.claim == nil || s.pod != nil && s.pod.HostDown:
 			next = stalled(SuccessorLost, "%s was chosen to go on, and its disk is gone or out of reach: bring it back, or recover or restore again", r.Chosen.Name)
+		case s.pod != nil && s.pod.Problem != "" || w.stuck(s):
+			next = stalled(SuccessorLost, "%s was chosen to go on, and does not run (%s): mend that, or recover or restore again", r.Chosen.Name, w.trouble(s))
 		}
 		return w.stuckOn(r, next)
 	case begun && node.State != membership.Fenced:
-		return waiting(WaitingForLeader, "waiting for %s to lead cluster %s", r.Chosen.Name, successor)
+		return waiting(WaitingForLeader, "waiting for %s to load its data and lead cluster %s", r.Chosen.Name, successor)
 	}
 	action := Refound{Target: w.targetOf(s), Successor: successor, Self: w.newMember(node.ID, r.Chosen.Name), Restore: restore}
 	next := act(action, Refounding, "making %s the only voter of cluster %s", r.Chosen.Name, successor)

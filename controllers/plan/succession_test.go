@@ -119,6 +119,16 @@ func TestRestore(t *testing.T) {
 			letting demo-0, demo-1, demo-2 serve only cluster ID
 			Ready`},
 			{do: all(loseStatus, withdraw), want: "adopting cluster ID from the claims that were kept\nReady"}}},
+		{name: "a backup that does not load leaves the old cluster to recover", spec: "replicas: 3", stages: []stage{
+			{do: all(ask("a", restore, 1), loading(1), until(plan.Refounding)), wait: time.Minute,
+				want: "WaitingForLeader: waiting for demo-1 to load its data and lead cluster ID"},
+			{do: all(loading(), crashing(1)),
+				want: "Stalled, SuccessorLost: demo-1 was chosen to go on, and does not run (CrashLoopBackOff): mend that, or recover or restore again"},
+			{do: all(ask("b", recovery, 1), until(plan.RequestSucceeded), until(plan.Replacing), until(plan.Replacing), crashing(), (*model).becomeReady, func(m *model) {
+				if r := m.cluster.Status.Request; r.ID != "b" || r.Chosen.Name == "demo-1" {
+					m.t.Fatalf("got %+v", r)
+				}
+			}), want: "Ready"}}},
 		{name: "a crash in the middle", spec: "replicas: 3", stages: []stage{
 			{do: all(ask("a", restore, 1), untilChosen, passes(1), restartPod, func(m *model) {
 				m.places[1].disk.Cluster, m.places[1].disk.State = m.fence, membership.Fenced
@@ -176,6 +186,26 @@ func TestASuccessionSurvivesAMishapAtEveryStep(t *testing.T) {
 					}
 				})
 			}
+		}
+	}
+}
+
+// kubectl raft lets a new succession take over only from one that is Stalled.
+func TestASuccessionStallsOnAPodThatNeverGetsToStart(t *testing.T) {
+	for name, spoil := range map[string]func(*plan.Observation, time.Time){
+		"it is refused": func(seen *plan.Observation, since time.Time) {
+			seen.Pods, seen.Missing = seen.Pods[:2], map[int]plan.Absence{2: {Since: since, Problem: "exceeded quota"}}
+		},
+		"its volume does not mount": func(seen *plan.Observation, since time.Time) {
+			seen.Pods[2] = plan.Pod{Ordinal: 2, UID: "new", Created: since}
+		},
+	} {
+		m := newModel(t, "replicas: 3")
+		all((*model).becomeReady, losing(0, 1), ask("a", recovery, 0, 1), untilChosen)(m)
+		seen := m.observe(true)
+		spoil(seen, m.now)
+		if next := plan.Next(m.cluster, seen, m.now.Add(5*time.Minute)); !next.Stalled || next.Reason != plan.SuccessorLost {
+			t.Errorf("%s: got %+v", name, next)
 		}
 	}
 }

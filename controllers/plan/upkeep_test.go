@@ -119,6 +119,28 @@ func TestRestart(t *testing.T) {
 		{name: "F5 the unhealthy pod first", spec: "replicas: 3", stages: []stage{{do: all(crashing(0), outdate), want: `
 			restarting demo-0, which is outdated and unhealthy
 			WaitingForPods: waiting for demo-0: CrashLoopBackOff`}}},
+		{name: "F5 a pod that only Kubernetes finds unready", spec: "replicas: 3", stages: []stage{{do: all(unready(2), outdate), want: `
+			restarting demo-2, which is outdated
+			restarting demo-1, which is outdated
+			moving leadership from demo-0 to demo-1, because it is to restart
+			restarting demo-0, which is outdated
+			Ready`}}},
+		{name: "the new template mends a sidecar that keeps every pod unready", spec: "replicas: 3", stages: []stage{{do: all(unready(0, 1, 2), outdate), want: `
+			restarting demo-1, which is outdated
+			restarting demo-2, which is outdated
+			moving leadership from demo-0 to demo-1, because it is to restart
+			restarting demo-0, which is outdated
+			Ready`}}},
+		{name: "an eviction that must wait holds up no other step", spec: "replicas: 3", stages: []stage{
+			{do: all(unready(2), func(m *model) { m.places[1].claim.Terminating = true }), want: "WaitingForPods: waiting for demo-2: its pod is not ready"},
+			{do: outdate, want: `
+				restarting demo-2, which is outdated
+				deleting pod demo-1, to let go of its deleted claim
+				adding learners: demo-1
+				Joint transition from 3 to 3 voters; replacing demo-1
+				moving leadership from demo-0 to demo-1, because it is to restart
+				restarting demo-0, which is outdated
+				Ready`}}},
 		{name: "F6 the new image crashes", spec: "replicas: 3", stages: []stage{
 			{do: all(outdate, until(plan.Restarting), crashing(1)), wait: time.Hour, want: "Stalled, PodStuck: demo-1: CrashLoopBackOff"},
 			{do: func(m *model) {

@@ -23,6 +23,8 @@ type world struct {
 	now      time.Time
 	// wake is the time until the first deadline that a step has asked about.
 	wake time.Duration
+	// mark is what a volume waits for, if any does.
+	mark Mark
 
 	// id is zero until the cluster is founded or adopted.
 	id membership.ClusterID
