@@ -148,8 +148,13 @@ func (c *cluster) start(m *member) {
 	must(c.t, err)
 	m.Node = node
 	c.t.Cleanup(func() { stopAtOnce(node) })
+	c.introduce(m, c.members...)
+}
+
+func (c *cluster) introduce(m *member, others ...*member) {
+	c.t.Helper()
 	addresses := map[membership.ID]string{}
-	for _, other := range c.members {
+	for _, other := range others {
 		addresses[other.id()] = other.PeerAddr().String()
 	}
 	must(c.t, c.dial(m).Introduce(c.ctx, admin.Target{Cluster: m.Status().Cluster, Member: m.id()}, addresses))

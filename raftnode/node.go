@@ -51,6 +51,9 @@ type Node struct {
 
 	// refounding admits one fence, recovery or restore at a time.
 	refounding sync.Mutex
+	// overruled is the successor whose fence was last lifted by Fence, which outranks a peer's word.
+	overruled membership.ClusterID
+
 	published  atomic.Pointer[publication]
 	leadership atomic.Pointer[leadership]
 	// readers and callers count towards MaxWaiting.

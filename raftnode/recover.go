@@ -24,36 +24,6 @@ const (
 // indexFloor is above every index that any earlier cluster gave out, as none writes a million entries a second.
 func indexFloor() uint64 { return uint64(max(time.Now().UnixMicro(), 0)) }
 
-// Fence names the only cluster that this node may serve. If it holds another, it falls silent and serves nothing,
-// also after a restart. Naming its own cluster, here or in Config.ClusterID, undoes that.
-//
-// Fence every member that answers with the id of the new cluster before Recover or Restore.
-func (n *Node) Fence(only membership.ClusterID) error {
-	n.refounding.Lock()
-	defer n.refounding.Unlock()
-	if err := n.step(func(c *core.Core) error { c.Fence(only); return nil }); err != nil {
-		return err
-	}
-	err := n.store.SetFence(n.Status().Cluster, only)
-	if errors.Is(err, store.ErrFull) {
-		n.logger.Warn("There is no room to store the fence, so a restart lifts it")
-		return nil
-	}
-	return err
-}
-
-// fenceAtStart does not store Config.ClusterID, so that taking a mistaken one away is enough.
-func (n *Node) fenceAtStart(held membership.ClusterID) (membership.ClusterID, error) {
-	switch only := n.config.ClusterID; only {
-	case 0:
-		return n.store.Fence()
-	case held:
-		return only, n.store.SetFence(held, only)
-	default:
-		return only, nil
-	}
-}
-
 // Recover makes this fenced member the only voter of a new cluster, with all that its log holds. It is the last
 // resort when a quorum is lost for good: writes that only the lost members held are gone. A copy of its data stays
 // in the data directory. It returns once the step is durable, and repeating it is harmless.
@@ -89,6 +59,9 @@ func RecoverDirectory(dir string, successor membership.ClusterID, address string
 		}
 		if err := disk.KeepCopy(); err != nil {
 			return fmt.Errorf("keeping a copy of the data: %w", err)
+		}
+		if err := disk.SetFence(status.Cluster, successor); err != nil {
+			return err
 		}
 		return disk.Write(output.Write)
 	})
@@ -225,7 +198,8 @@ func (n *Node) refound(ctx context.Context, successor membership.ClusterID, firs
 		// A call that is refused must not cost the earlier copy.
 		err := ifAllowed(func(*core.Core) error { return nil })
 		if err == nil && status.State == membership.Fenced && status.Cluster != successor {
-			err = n.keepCopy()
+			// The fence may have come from Config.ClusterID. On the disk, it will tell those that return.
+			err = errors.Join(n.storeFence(status.Cluster, successor), n.keepCopy())
 		}
 		if err == nil {
 			err = ifAllowed(begin)

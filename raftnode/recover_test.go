@@ -2,6 +2,7 @@ package raftnode_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -81,6 +82,68 @@ func TestForcedRecovery(t *testing.T) {
 	if err != nil || kept.Cluster != clusterID || kept.Last.Index < 30 {
 		t.Errorf("the copy: %+v, %v", kept, err)
 	}
+}
+
+func TestF9AnOldMajorityThatReturnsElectsNobody(t *testing.T) {
+	for name, voters := range map[string]int{"a voter went on": 3, "a learner went on": 2} {
+		t.Run(name, func(t *testing.T) {
+			c := founded(t, 3, nil)
+			c.lead(c.members[0])
+			c.reconfigure(c.members, c.members[:voters])
+			c.write(c.members[0], "kept")
+			c.expect([]string{"kept"}, c.members...)
+			for _, m := range c.members {
+				stopAtOnce(m.Node)
+			}
+			survivor, old := c.members[2], c.members[:2]
+			_, err := raftnode.RecoverDirectory(survivor.config.DataDir, successor, "")
+			must(t, err)
+			// The old two find each other well before they find the survivor.
+			c.members = old
+			var before []membership.Status
+			for _, m := range old {
+				status, err := raftnode.InspectDirectory(m.config.DataDir)
+				must(t, err)
+				before = append(before, status)
+				c.start(m)
+			}
+			early, cancel := context.WithTimeout(c.ctx, 500*time.Millisecond)
+			defer cancel()
+			if _, err := old[0].Propose(early, machine, []byte("lost")); err == nil {
+				t.Fatal("the old cluster took a write")
+			}
+			survivor.config.ClusterID = successor
+			c.start(survivor)
+			for i, m := range old {
+				c.introduce(m, survivor)
+				c.await("its own fence", func() bool { return m.Status().State == membership.Fenced })
+				stopAtOnce(m.Node)
+				c.start(m)
+				if now := m.Status(); now.State != membership.Fenced || now.Last != before[i].Last {
+					t.Errorf("%s after a restart: %+v", m.config.Name, now)
+				}
+			}
+			c.write(survivor, "new")
+			c.expect([]string{"kept", "new"}, survivor)
+		})
+	}
+}
+
+func TestAnOldMajorityWithALeaderStopsUntilItIsToldOtherwise(t *testing.T) {
+	c := founded(t, 3, nil)
+	survivor, old := c.members[0], c.members[1:]
+	c.write(survivor, "first")
+	must(t, survivor.Fence(successor))
+	c.write(old[0], "while it is only fenced")
+	must(t, survivor.Recover(c.ctx, successor, survivor.describe()))
+	for _, m := range old {
+		c.await("its own fence", func() bool { return m.Status().State == membership.Fenced })
+	}
+	for _, m := range old {
+		must(t, m.Fence(clusterID))
+	}
+	c.write(old[0], "the recovery was a mistake")
+	c.expect([]string{"first", "while it is only fenced", "the recovery was a mistake"}, old...)
 }
 
 func TestAFenceIsUndoneByNamingTheOldCluster(t *testing.T) {

@@ -78,7 +78,7 @@ func TestNoAbortBeforeTheBarrier(t *testing.T) {
 	c.run(2 * c.options.TransitionTimeout)
 	c.voters("bc", "abc+def")
 	c.start("a")
-	c.leaderAmong("def", 3*timeout)
+	c.leaderAmong("def", c.options.redial()+3*timeout)
 	c.heal()
 	c.succeeds(timeout, write)
 	c.voters("abcdef", "def")

@@ -36,6 +36,7 @@ type Core struct {
 	leading   *leadership
 	following following
 	election  election
+	absence   absence
 
 	storage   storage
 	applying  applying
@@ -93,6 +94,7 @@ func (c *Core) Found(cluster membership.ClusterID, members []membership.Member, 
 	c.cluster = cluster
 	c.adopt(foundingBallot)
 	c.log.append(Entry{Position: Position{Index: 1, Ballot: foundingBallot}, Kind: EntryConfiguration, Configuration: first})
+	c.noteLeader()
 	c.loseLeader()
 	return nil
 }

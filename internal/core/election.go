@@ -88,14 +88,14 @@ func (c *Core) preVote() {
 	e := &c.election
 	e.attempt++
 	e.replied, e.willing = idSet{c.id}, idSet{c.id}
-	c.sendToVoters(Message{Kind: MsgPreVote, Position: c.log.last(), Round: e.attempt})
+	c.canvass(Message{Kind: MsgPreVote, Position: c.log.last(), Round: e.attempt}, c.wasAbsent())
 	c.campaignIfWelcome()
 }
 
-func (c *Core) sendToVoters(m Message) {
+func (c *Core) canvass(m Message, learnersToo bool) {
 	configuration := c.log.configuration()
 	for _, member := range configuration.AllMembers() {
-		if member.ID != c.id && configuration.IsVoter(member.ID) {
+		if member.ID != c.id && (learnersToo || configuration.IsVoter(member.ID)) {
 			c.send(member.ID, m)
 		}
 	}
@@ -112,7 +112,7 @@ func (c *Core) answerPreVote(m *Message) {
 
 func (c *Core) countPreVote(m *Message) {
 	e := &c.election
-	if e.replied == nil || m.Round != e.attempt || !c.log.configuration().IsVoter(m.From) {
+	if e.replied == nil || m.Round != e.attempt || !c.log.configuration().Has(m.From) {
 		return
 	}
 	e.highestRound = max(e.highestRound, m.Ballot.Round)
@@ -126,7 +126,11 @@ func (c *Core) countPreVote(m *Message) {
 // campaignIfWelcome also wants replies from a write quorum: a winner that cannot commit only disrupts.
 func (c *Core) campaignIfWelcome() {
 	configuration := c.log.configuration()
-	if configuration.ReadQuorum(c.election.willing.has) && configuration.WriteQuorum(c.election.replied.has) {
+	if !configuration.WriteQuorum(c.election.replied.has) {
+		return
+	}
+	c.noteQuorum()
+	if configuration.ReadQuorum(c.election.willing.has) && (!c.wasAbsent() || c.everyoneReplied()) {
 		c.campaign()
 	}
 }
@@ -137,7 +141,7 @@ func (c *Core) campaign() {
 	e.replied, e.willing, e.votes = nil, nil, idSet{c.id}
 	// Two syncs lie ahead, and a new attempt would throw them away.
 	e.hurrying, e.at = true, c.now+c.options.heartbeat()+e.delay+c.randomUpTo(e.delay)
-	c.sendToVoters(Message{Kind: MsgVote, Position: c.log.last()})
+	c.canvass(Message{Kind: MsgVote, Position: c.log.last()}, false)
 }
 
 // answerVote pays no heed to this member's own configuration: it may have been promoted and not have heard.

@@ -28,6 +28,7 @@ func (c *Core) receiveFromLeader(m *Message) {
 	}
 	c.adopt(m.Ballot)
 	c.leader, c.following.heardAt = m.From, c.now
+	c.noteLeader()
 	c.awaitLeader()
 	switch m.Kind {
 	case MsgAppend:

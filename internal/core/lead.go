@@ -147,6 +147,7 @@ func (c *Core) heartbeat() {
 		c.resign()
 		return
 	}
+	c.noteLeader()
 	c.lowest = c.lowestVersions()
 	c.startRound(true)
 	for _, p := range c.leading.members {

@@ -53,3 +53,11 @@ func Defaults() Options {
 }
 
 func (o *Options) heartbeat() time.Duration { return o.ElectionTimeout / 10 }
+
+// absence is longer than it takes, after a leader's silence, to hear from a quorum.
+func (o *Options) absence() time.Duration {
+	return o.ElectionTimeout + max(o.ElectionTimeout, time.Second)
+}
+
+// redial is longer than it takes to reach a member through a network that has healed.
+func (o *Options) redial() time.Duration { return 3 * max(o.ElectionTimeout, time.Second) }

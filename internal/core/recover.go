@@ -92,4 +92,5 @@ func (c *Core) MayRefound(first *Configuration) (done bool, err error) {
 func (c *Core) refound(cluster membership.ClusterID) {
 	c.cluster, c.removed, c.removedAt = cluster, false, 0
 	c.adopt(Ballot{Round: c.ballot.Round + 1})
+	c.noteLeader()
 }

@@ -105,7 +105,7 @@ func TestC12WipedVoterVotesForNobody(t *testing.T) {
 	c.settle()
 	c.expect(len(*spoken) == 0 && !c.node("b").leads(), "c is silent, so b cannot win without x")
 	c.start("a")
-	c.leaderAmong("a", 2*timeout)
+	c.leaderAmong("a", c.options.redial()+2*timeout)
 	c.holds("ab", "x")
 	c.expect(c.node("c").state() == membership.Blank, "c is still blank")
 }

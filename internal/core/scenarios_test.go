@@ -28,7 +28,7 @@ func TestC1SecondRemovalWaitsForItsBarrier(t *testing.T) {
 	c.heal()
 	c.cut("ac")
 	c.start("a")
-	c.leaderAmong("a", 3*timeout)
+	c.leaderAmong("a", c.options.redial()+3*timeout)
 	c.write("a", "y")
 	c.expect(errors.Is(write(), errPending), "b has acknowledged nothing")
 	c.heal()

@@ -10,7 +10,7 @@ import (
 )
 
 // A fence is an empty file, so that it fits on a full disk. Its name holds the cluster that must not be served, and
-// then the only one that may. It means nothing once the disk holds another cluster than the first.
+// then the only one that may. Once the disk holds another cluster than the first, it records that the first has ended.
 func parseFence(name string) (held, only membership.ClusterID, ok bool) {
 	ids, isFence := strings.CutPrefix(name, fencePrefix)
 	first, second, _ := strings.Cut(ids, "-")
@@ -18,11 +18,11 @@ func parseFence(name string) (held, only membership.ClusterID, ok bool) {
 	return held, only, ok
 }
 
-// Fence gives what SetFence stored against the cluster that the disk holds, or zero.
-func (s *Store) Fence() (membership.ClusterID, error) {
+// Fence gives what SetFence stored against a cluster, or zero.
+func (s *Store) Fence(against membership.ClusterID) (membership.ClusterID, error) {
 	found, err := s.dir.list()
 	for _, name := range found.fences {
-		if held, only, _ := parseFence(name); held == s.Identity().Cluster {
+		if held, only, _ := parseFence(name); held == against {
 			return only, nil
 		}
 	}
@@ -47,7 +47,7 @@ func (s *Store) SetFence(held, only membership.ClusterID) error {
 		}
 	}
 	for _, name := range found.fences {
-		if name != keep {
+		if against, _, _ := parseFence(name); against == held && name != keep {
 			err = errors.Join(err, removeIfPresent(s.dir.join(name)))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -217,6 +218,30 @@ func TestAMismatchCountsAsDisconnected(t *testing.T) {
 			a.Send(heartbeat(2, 1))
 			if a.awaitEvents(t, 2, "down"); len(wrong.received()) != 0 || wrong.known() != 0 {
 				t.Error("the wrong node was touched")
+			}
+		})
+	}
+}
+
+func TestOnlyTheMemberThatWasDialedTellsOfASuccession(t *testing.T) {
+	moved := func(left membership.ClusterID) func(*node) {
+		return func(n *node) { n.cluster.Add(1); n.left = left }
+	}
+	for name, c := range map[string]struct {
+		peer *node
+		want *[2]membership.ClusterID
+	}{
+		"it left ours":        {start(t, 2, moved(cluster)), &[2]membership.ClusterID{cluster, cluster + 1}},
+		"it left another":     {start(t, 2, moved(cluster+7)), nil},
+		"another member left": {start(t, 3, moved(cluster)), nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := start(t, 1)
+			a.peerAt(2, c.peer.at)
+			a.Send(heartbeat(2, 1))
+			a.awaitEvents(t, 2, "down")
+			if got := a.succession.Load(); !reflect.DeepEqual(got, c.want) || c.peer.known() != 0 {
+				t.Errorf("it heard %v, and the peer knows %d", got, c.peer.known())
 			}
 		})
 	}

@@ -63,6 +63,9 @@ func (t *Transport) open(ctx context.Context, address, method string, ours hello
 	}
 	if err != nil {
 		c.close()
+		if c.theirs.From == ours.To && c.theirs.Ended == ours.Cluster {
+			t.handler.Succeeded(ours.Cluster, c.theirs.Cluster)
+		}
 		return nil, err
 	}
 	return c, nil

@@ -34,11 +34,14 @@ type node struct {
 	id      core.ID
 	at      string
 	cluster atomic.Uint64
+	// succession is the last that a peer told of.
+	succession atomic.Pointer[[2]membership.ClusterID]
 
 	// These may be set by an option.
 	config     Config
 	limits     limits
 	listenOn   string
+	left       membership.ClusterID
 	onLookup   func(ctx context.Context, host string) ([]netip.Addr, error)
 	onReceive  func([]core.Message) (consumed bool)
 	onSnapshot func(context.Context, core.Message, io.Reader) error
@@ -98,6 +101,12 @@ func (n *node) Receive(messages []core.Message) {
 
 func (n *node) Connected(id core.ID)    { n.note(id, "up") }
 func (n *node) Disconnected(id core.ID) { n.note(id, "down") }
+
+func (n *node) HasLeft(cluster membership.ClusterID) bool { return cluster == n.left }
+
+func (n *node) Succeeded(cluster, successor membership.ClusterID) {
+	n.succession.Store(&[2]membership.ClusterID{cluster, successor})
+}
 
 func (n *node) note(id core.ID, event string) {
 	n.record.Lock()

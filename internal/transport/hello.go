@@ -40,6 +40,9 @@ type hello struct {
 	// Address is the sender's peer port. An empty host stands for the connection's source.
 	Address    string `json:"address"`
 	Advertises string `json:"advertises,omitempty"`
+	// Ended is set in an answer, and the stream then ends, if the sender has left the caller's cluster by a forced
+	// recovery or a restore. Cluster is where it went.
+	Ended membership.ClusterID `json:"ended,omitempty"`
 }
 
 func (t *Transport) hello(cluster membership.ClusterID, to core.ID) hello {
@@ -93,6 +96,16 @@ func (t *Transport) admit(ctx context.Context) (hello, error) {
 	}
 	h.Address = completeAddress(ctx, h.Address)
 	return h, t.checkCluster(h.Cluster)
+}
+
+// farewell gives the answer for a caller whose cluster this member has left for its successor.
+func (t *Transport) farewell(theirs hello) (answer hello, ok bool) {
+	if theirs.To != t.config.ID || theirs.Cluster == 0 || !t.handler.HasLeft(theirs.Cluster) {
+		return hello{}, false
+	}
+	answer = t.hello(t.config.Cluster(), theirs.From)
+	answer.Ended = theirs.Cluster
+	return answer, true
 }
 
 // checkCluster lets any cluster address a blank node.

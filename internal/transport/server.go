@@ -71,6 +71,9 @@ func (t *Transport) accepting(serve func(hello, grpc.ServerStream) error) grpc.S
 	return func(_ any, stream grpc.ServerStream) error {
 		theirs, err := t.admit(stream.Context())
 		if err != nil {
+			if answer, ok := t.farewell(theirs); ok {
+				return stream.SendMsg(frame(answer.encode()))
+			}
 			return err
 		}
 		leave, err := t.arrive(theirs)

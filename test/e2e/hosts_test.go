@@ -101,14 +101,10 @@ func TestF9TwoNodesAreCutOffAndReturn(t *testing.T) {
 	cluster.AwaitStatus("the successor", func(c *v1alpha1.RaftCluster) error {
 		return lab.Expect(c.Status.Request != nil && c.Status.Request.Phase == v1alpha1.RequestSucceeded, "%+v", c.Status)
 	})
-	// A connection that outlives the partition can still be answered by the old majority, until the kubelets or the
-	// operator reach it. Nothing closes that window, so the nodes return only once keepalive has ended those.
-	writer.AwaitWrites()
-	writer.Leave(old...)
 	earlier, err := writer.History()
 	cluster.Must(err)
 
-	// The two that return are a quorum of the old cluster.
+	// The two that return are a quorum of the old cluster, and clients still have connections open to them.
 	for _, heal := range heals {
 		heal()
 	}

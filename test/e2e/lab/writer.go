@@ -3,12 +3,9 @@ package lab
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
-	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -131,23 +128,6 @@ func (w *Writer) Spread() {
 			}
 		}
 		return nil
-	})
-}
-
-// Leave waits until every client has had a new answer from a member other than these.
-func (w *Writer) Leave(members ...uint64) {
-	c := w.cluster
-	c.T.Helper()
-	earlier, err := w.History()
-	c.Must(err)
-	c.Await("the clients to move", func() error {
-		calls, err := w.History()
-		stuck := map[int]bool{}
-		for i, call := range calls {
-			stuck[call.Client] = i < len(earlier) || call.Err != "" || slices.Contains(members, call.Member)
-		}
-		maps.DeleteFunc(stuck, func(_ int, is bool) bool { return !is })
-		return errors.Join(err, Expect(len(stuck) == 0, "these have not: %v", slices.Sorted(maps.Keys(stuck))))
 	})
 }
 
