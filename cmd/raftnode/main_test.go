@@ -25,6 +25,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		"status -e nowhere --insecure --tls-dir=none":            "not both",
 		"status -e nowhere --tls-dir=none":                       filepath.Join("none", "admin"),
 		"status -e nowhere --insecure":                           "missing port",
+		"status -e http://127.0.0.1:1 --insecure":                "with no scheme",
 		"status -e nowhere --insecure --timeout=0":               "--timeout",
 		"bootstrap --insecure ::1:2380":                          "too many colons",
 		"bootstrap --insecure nowhere --write=1 --columns=1":     "[write places columns read-quorum]",
@@ -56,5 +57,12 @@ func TestABadVariableIsNamed(t *testing.T) {
 	command.SetErr(io.Discard)
 	if err := command.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), "QUORATE_ELECTION_TIMEOUT") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestSpaceAroundAnAddressIsDropped(t *testing.T) {
+	_, err := new(session).ask(t.Context(), " nowhere\r")
+	if err == nil || !strings.Contains(err.Error(), "address nowhere: missing port") {
+		t.Errorf("got %q", err)
 	}
 }

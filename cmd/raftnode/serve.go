@@ -34,6 +34,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&options.ServiceURL, "kv-service-url", "", "a URL that reaches any member, for etcd's member list")
 	flags.DurationVar(&options.MaxConnectionAge, "kv-max-connection-age", kv.DefaultMaxConnectionAge,
 		"when a client is asked to connect anew; open calls go on")
+	explainUnits(flags, "kv-quota", "snapshot-after-bytes", "snapshot-bytes-per-second")
 	// Before parsing, so that a flag wins over its variable.
 	environmentErr := envflag.Apply(flags)
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -102,7 +103,11 @@ func (s *session) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.out,
 
 // ask gets one node's status, once.
 func (s *session) ask(ctx context.Context, address string) (remote, error) {
+	address = strings.TrimSpace(address)
 	if s.clients[address] == nil {
+		if strings.Contains(address, "://") {
+			return remote{}, &net.AddrError{Addr: address, Err: "write a peer address as HOST:PORT, with no scheme"}
+		}
 		if _, _, err := net.SplitHostPort(address); err != nil {
 			return remote{}, err
 		}
