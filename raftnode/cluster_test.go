@@ -61,6 +61,8 @@ func (j *journal) Restore(r io.Reader) error {
 	return json.NewDecoder(r).Decode(&j.lines)
 }
 
+func (*journal) CheckSnapshot(r io.Reader) error { return new(journal).Restore(r) }
+
 func (j *journal) HandleCall(_ context.Context, request []byte) ([]byte, error) {
 	if len(request) == 0 {
 		return nil, errors.New("nothing was asked")

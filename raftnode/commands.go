@@ -68,7 +68,7 @@ func (m *machine) check(data []byte) error {
 func (all *machines) applyOwn(entry uint64, kind byte, body []byte) (any, error) {
 	switch {
 	case kind == recoveryCommand && len(body) == 8:
-		all.offset = max(entry+all.offset, min(binary.BigEndian.Uint64(body), maxIndex)) - entry
+		all.offset = max(entry+all.offset+unseenEntries, min(binary.BigEndian.Uint64(body), maxIndex)) - entry
 		return nil, all.recovered(entry + all.offset)
 	case kind == refusedCommand:
 		return refusal(body), nil

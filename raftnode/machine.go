@@ -62,6 +62,13 @@ type Checker interface {
 	Check(data []byte) error
 }
 
+// SnapshotChecker is a StateMachine that can tell beforehand whether Restore would fail. A backup that it cannot read
+// is then refused while the cluster still serves. Otherwise that shows only once the restore has stopped the cluster.
+type SnapshotChecker interface {
+	// CheckSnapshot changes nothing. It is called concurrently, also with Apply.
+	CheckSnapshot(snapshot io.Reader) error
+}
+
 // Recoverer is a StateMachine that must know when its cluster was recovered by force or restored from a backup,
 // since commands that clients saw may then be gone.
 type Recoverer interface {

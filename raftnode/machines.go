@@ -163,3 +163,20 @@ func (all *machines) restore(r io.Reader) error {
 	all.offset = head.offset
 	return all.recovered(head.restoredAt)
 }
+
+// checkSection says why restore would fail on a section of a backup, as far as the machine can tell.
+func (all *machines) checkSection(name string, last uint64, state io.Reader) error {
+	m := all.byName[name]
+	if m == nil {
+		if last == 0 {
+			return nil
+		}
+		return fmt.Errorf("the backup is another program's: it holds a state machine named %q", name)
+	}
+	if checker, ok := m.StateMachine.(SnapshotChecker); ok {
+		if err := checker.CheckSnapshot(state); err != nil {
+			return fmt.Errorf("state machine %q cannot read the backup: %w", name, err)
+		}
+	}
+	return nil
+}

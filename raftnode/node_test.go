@@ -257,3 +257,31 @@ func TestRunServesOnlyWhileAMember(t *testing.T) {
 	cancel()
 	must(t, <-ended)
 }
+
+// slowJournal loads a snapshot only when it is let.
+type slowJournal struct {
+	journal
+	loading, let chan struct{}
+}
+
+func (j *slowJournal) Restore(r io.Reader) error {
+	close(j.loading)
+	<-j.let
+	return j.journal.Restore(r)
+}
+
+func TestF12AMemberIsAliveAndUnreadyWhileItLoads(t *testing.T) {
+	c := founded(t, 1, snapshotOften)
+	m := c.members[0]
+	c.write(m, strings.Repeat("x", 8<<10), "y")
+	c.await("a snapshot", func() bool { return m.Status().Snapshot > 0 })
+	stopAtOnce(m.Node)
+	slow := &slowJournal{loading: make(chan struct{}), let: make(chan struct{})}
+	m.config.Machines = map[string]raftnode.StateMachine{machine: slow}
+	c.start(m)
+	<-slow.loading
+	expectHTTP(t, m, "/livez", http.StatusOK, "ok")
+	expectHTTP(t, m, "/readyz", http.StatusServiceUnavailable, "catching up")
+	close(slow.let)
+	c.awaitReady(m)
+}

@@ -17,8 +17,8 @@ import (
 const (
 	// maxIndex leaves any real cluster room to count on.
 	maxIndex = 1 << 61
-	// stagingRoom is how many entries the old cluster may write while a backup waits to replace it.
-	stagingRoom = 1 << 24
+	// unseenEntries allows for what the old cluster wrote beyond this member's log, should the clock be too low.
+	unseenEntries = 1 << 24
 )
 
 // indexFloor is above every index that any earlier cluster gave out, as none writes a million entries a second.
@@ -110,17 +110,14 @@ func (n *Node) Stage(ctx context.Context, successor membership.ClusterID, self m
 			info.ApplicationVersion, n.config.ApplicationVersion)
 	}
 	offset, inUse := n.machines.inUse()
-	floor := max(indexFloor(), info.Index+1, offset+n.Status().Last.Index+stagingRoom)
+	floor := max(indexFloor(), info.Index+1, offset+n.Status().Last.Index+unseenEntries)
 	staged, err := n.store.StageSnapshot(standaloneSnapshot(floor, first), func(w io.Writer) error {
 		if _, err := w.Write(head{applicationVersion: info.ApplicationVersion, restoredAt: floor}.encode()); err != nil {
 			return err
 		}
-		err := readSections(io.TeeReader(sections, w), func(name string, last uint64, _ io.Reader) error {
+		err := readSections(io.TeeReader(sections, w), func(name string, last uint64, state io.Reader) error {
 			info.Machines = append(info.Machines, name)
-			if _, err := n.machines.named(name); err != nil && last > 0 {
-				return fmt.Errorf("the backup is another program's: it holds a state machine named %q", name)
-			}
-			return nil
+			return n.machines.checkSection(name, last, state)
 		})
 		return cmp.Or(err, checkReplaces(info.Machines, inUse))
 	})

@@ -184,6 +184,24 @@ func TestRecoverDirectory(t *testing.T) {
 	}
 }
 
+func TestIndexesRiseThroughARecoveryWithAClockThatIsBehind(t *testing.T) {
+	c := newCluster(t, nil)
+	m := c.blank(1)[0]
+	var future bytes.Buffer
+	must(t, raftnode.WriteBackup(&future, uint64(time.Now().AddDate(1, 0, 0).UnixMicro()), nil))
+	must(t, m.Stage(c.ctx, clusterID, m.describe(), &future))
+	must(t, m.Fence(clusterID))
+	must(t, m.Restore(c.ctx, clusterID))
+	c.write(m, "seen")
+	seen := m.journal.last
+	must(t, m.Fence(successor))
+	must(t, m.Recover(c.ctx, successor, m.describe()))
+	c.write(m, "next")
+	if skipped := m.journal.last - seen; skipped < 1_000_000 {
+		t.Errorf("only %d indexes were left for commands that this member never got", skipped)
+	}
+}
+
 func TestRestore(t *testing.T) {
 	for _, over := range []string{"a blank node", "newer data"} {
 		t.Run(over, func(t *testing.T) {
@@ -246,7 +264,9 @@ func TestABadBackupIsRefusedAndNothingChanges(t *testing.T) {
 		return file.Bytes()
 	}
 	newer := founded(t, 1, func(config *raftnode.Config) { config.ApplicationVersion = 2 })
+	garbled := raftnode.SnapshotFunc(func(w io.Writer) error { _, err := io.WriteString(w, "?"); return err })
 	bad := map[string]string{
+		string(made(map[string]raftnode.Snapshot{machine: garbled})): `state machine "journal" cannot read the backup`,
 		string(good) + "x":   "not a whole Quorate backup",
 		"PK\x03\x04 any zip": "not a whole Quorate backup",
 		string(made(nil)):    `lacks state machine "journal"`,

@@ -120,6 +120,14 @@ func TestOnlyAStalledSuccessionIsReplaced(t *testing.T) {
 	}
 }
 
+func TestARestoreMayFollowASuccessionThatHasChosen(t *testing.T) {
+	cluster := newScene(3, 3).cluster
+	cluster.Status.Request = &v1alpha1.RequestStatus{Phase: v1alpha1.RequestRunning, Successor: "c2", Chosen: &v1alpha1.Founder{}}
+	if restore, recovery := mayRequest(cluster, v1alpha1.RequestRestore), mayRequest(cluster, v1alpha1.RequestRecover); restore != nil || recovery == nil {
+		t.Errorf("a restore: %v; a recovery: %v", restore, recovery)
+	}
+}
+
 func TestCommandLinesThatNeedNoCluster(t *testing.T) {
 	for line, c := range map[string]struct {
 		code int

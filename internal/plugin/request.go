@@ -87,6 +87,8 @@ func mayRequest(cluster *v1alpha1.RaftCluster, kind v1alpha1.RequestKind) error 
 	switch {
 	case (kind == v1alpha1.RequestRecover || kind == v1alpha1.RequestRestore) && stuck(cluster):
 		// The only way on is another, which the operator takes in its place.
+	case kind == v1alpha1.RequestRestore && last != nil && last.Phase == v1alpha1.RequestRunning && last.Chosen != nil:
+		// The chosen member may refuse to go on for ever, which looks like progress.
 	case last != nil && last.Phase == v1alpha1.RequestRunning:
 		return fmt.Errorf("the %s request %s is still running. Wait for it, or withdraw it:\n  %s", last.Kind, last.ID, withdrawal(cluster))
 	case asked != nil && (last == nil || last.ID != asked.ID) && !slices.Contains(cluster.Status.PastRequests, asked.ID):

@@ -107,6 +107,15 @@ func (m *machine) Restore(r io.Reader) error {
 	return nil
 }
 
+// CheckSnapshot passes the FSM's own bytes on, if it can check them.
+func (m *machine) CheckSnapshot(r io.Reader) error {
+	_, err := readHead(r)
+	if checker, ok := m.fsm.(raftnode.SnapshotChecker); ok && err == nil {
+		return checker.CheckSnapshot(r)
+	}
+	return err
+}
+
 type snapshot struct {
 	machine  *machine
 	head     head

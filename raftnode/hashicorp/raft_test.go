@@ -189,6 +189,11 @@ const (
 func TestFirstFormat(t *testing.T) {
 	fsm := new(journal)
 	m := NewMachine(fsm)
+	checker := m.(raftnode.SnapshotChecker)
+	must(t, checker.CheckSnapshot(bytes.NewBufferString(firstHead+"[]")))
+	if checker.CheckSnapshot(bytes.NewBufferString("\x02"+firstHead[1:]+"[]")) == nil {
+		t.Error("a newer format passed the check")
+	}
 	must(t, m.Restore(bytes.NewBufferString(firstHead+"[]")))
 	command := raftnode.Command{Index: 10, Data: []byte(firstCommand)}
 	command.Ballot.Round, command.Ballot.Owner = 2, 3

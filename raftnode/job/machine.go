@@ -151,6 +151,10 @@ func (m *machine) Restore(snapshot io.Reader) error {
 	return nil
 }
 
+func (m *machine) CheckSnapshot(snapshot io.Reader) error {
+	return decode(snapshot, new(map[string]record))
+}
+
 func encode(w io.Writer, value any) error {
 	if _, err := w.Write([]byte{formatVersion}); err != nil {
 		return err

@@ -79,7 +79,7 @@ func FuzzSnapshot(f *testing.F) {
 	f.Add([]byte(firstSnapshot))
 	f.Add([]byte("\x01null"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if m := newMachine(); m.Restore(bytes.NewReader(data)) == nil {
+		if m := newMachine(); m.CheckSnapshot(bytes.NewReader(data)) == nil || m.Restore(bytes.NewReader(data)) == nil {
 			must(t, m.Recovered(9))
 			roundTrip(t, m)
 		}

@@ -94,6 +94,9 @@ func TestGoldenLeaseBytes(t *testing.T) {
 	equal(t, "attached keys", restored(t, golden).view().leases.keys(5), [][]byte{[]byte("c")})
 	checkSound(t, store)
 	for size := range golden {
+		if store.CheckSnapshot(bytes.NewReader(golden[:size])) == nil {
+			t.Fatalf("the first %d bytes passed the check", size)
+		}
 		if err := store.Restore(bytes.NewReader(golden[:size])); !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("cut to %d bytes: %v", size, err)
 		}

@@ -48,6 +48,7 @@ type Store struct {
 
 var _ interface {
 	raftnode.StateMachine
+	raftnode.SnapshotChecker
 	raftnode.Recoverer
 	raftnode.LeaderHandler
 } = (*Store)(nil)
@@ -190,6 +191,12 @@ func (s *Store) Restore(snapshot io.Reader) error {
 	s.state, s.shared, s.refusing = restored, nil, false
 	s.hub.jump(restored.revision)
 	return nil
+}
+
+// CheckSnapshot loads a snapshot as Restore does, and drops it.
+func (s *Store) CheckSnapshot(snapshot io.Reader) error {
+	_, err := load(snapshot)
+	return err
 }
 
 // view gives the present state, to be read at leisure.
