@@ -20,7 +20,7 @@ import (
 	"quorate.dev/quorate/test/e2e/lab"
 )
 
-var benchRounds = flag.Int("rounds", 3, "how often BenchmarkScaling measures each thing")
+var benchRounds = flag.Int("rounds", 3, "how often a benchmark measures each thing")
 
 // benchRate puts a write at least every 4 ms, which is then the least gap that can be seen.
 const benchRate = "--rate=500"
@@ -55,6 +55,27 @@ func BenchmarkScaling(b *testing.B) {
 		both("3 → 9, to seven voters and two caught-up learners, s", 9)
 		empty(l, ours.object(), bare.object())
 	}
+	fmt.Printf("\nMedian (range) of %d rounds:\n\n%s\n", *benchRounds, results)
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkRepair times the operator's answer to a lost disk and to a silent leader, while a pod writes.
+func BenchmarkRepair(b *testing.B) {
+	l, results := lab.New(b, "bench"), &figures{of: map[string]*[2][]float64{}}
+	cluster := l.Apply("demo", "{}")
+	cluster.AwaitReady(3, 0)
+	writer := cluster.StartWriter()
+	for range *benchRounds {
+		results.add("A wiped voter, from the start of its new process to its vote, s", 0, wipe(cluster).Seconds())
+	}
+	cluster.Scale(4)
+	for range *benchRounds {
+		took, thaw := silence(cluster, cluster.AwaitReady(3, 1).Leader)
+		results.add("A silent leader, until the standby votes in its place, s", 0, took.Seconds())
+		thaw()
+		writer.AwaitWrites()
+	}
+	writer.Finish()
 	fmt.Printf("\nMedian (range) of %d rounds:\n\n%s\n", *benchRounds, results)
 	b.ReportMetric(0, "ns/op")
 }

@@ -151,7 +151,9 @@ func TestF4DrainingEveryNodeDuringAShrink(t *testing.T) {
 		drain(host)
 	}
 	cluster.AwaitReady(3, 0)
-	t.Logf("the budget refused %d evictions", refusals)
+	if refusals == 0 {
+		t.Error("the budget refused no eviction")
+	}
 	for _, version := range cluster.Versions() {
 		if version.Generation > 1 && version.Status.Leader != "" && version.Status.FaultTolerance == nil {
 			t.Errorf("the healthy voters formed no quorum: %+v", version.Status)

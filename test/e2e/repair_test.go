@@ -27,34 +27,46 @@ func awaitVoters(cluster *lab.Cluster, leaders []string, met func(*membership.Co
 	return time.Now()
 }
 
+// wipe deletes the claim and pod of the first of three voters. It gives the time from the start of the new process
+// to its vote.
+func wipe(cluster *lab.Cluster) time.Duration {
+	before, wiped := cluster.AwaitReady(3, 0), cluster.Node(cluster.Pod(0)).ID
+	cluster.Kubectl("delete", "--wait=false", "pvc/"+cluster.Claim(0), "pod/"+cluster.Pod(0))
+	voted := awaitVoters(cluster, cluster.Pods(1, 2), func(c *membership.Configuration) bool { return !c.IsVoter(wiped) })
+	awaitReplaced(cluster, before, cluster.Pod(0))
+	stamp, _, _ := strings.Cut(cluster.Kubectl("logs", cluster.Pod(0), "--timestamps"), " ")
+	started, err := time.Parse(time.RFC3339Nano, stamp)
+	cluster.Must(err)
+	return voted.Sub(started)
+}
+
+// silence freezes one of three voters that have a standby. It gives the time until the standby votes instead.
+func silence(cluster *lab.Cluster, pod string) (took time.Duration, thaw func()) {
+	dead, died := cluster.Node(pod).ID, time.Now()
+	thaw = cluster.Freeze(pod)
+	swapped := awaitVoters(cluster, without(cluster.Pods(0, 1, 2, 3), pod), func(c *membership.Configuration) bool { return !c.IsVoter(dead) })
+	return swapped.Sub(died), thaw
+}
+
 func TestF1AWipedVoterThenAStandby(t *testing.T) {
 	t.Parallel()
 	needOwnNetwork(t)
 	cluster, writer := start(t, "f1", "{}")
-	before, wiped := cluster.AwaitReady(3, 0), cluster.Node("demo-0").ID
-
-	cluster.Kubectl("delete", "--wait=false", "pvc/"+cluster.Claim(0), "pod/demo-0")
-	voted := awaitVoters(cluster, cluster.Pods(1, 2), func(c *membership.Configuration) bool { return !c.IsVoter(wiped) })
-	after := awaitReplaced(cluster, before, "demo-0")
-	stamp, _, _ := strings.Cut(cluster.Kubectl("logs", "demo-0", "--timestamps"), " ")
-	started, err := time.Parse(time.RFC3339Nano, stamp)
-	cluster.Must(err)
-	t.Logf("the wiped voter voted again %v after its new process started", voted.Sub(started).Round(time.Millisecond))
+	before := cluster.AwaitReady(3, 0)
+	wipe(cluster)
+	after := cluster.Status()
 	wantTransitions(t, after, "Joint 3 to 3 Committed")
 	equal(t, "the cluster's id", after.ClusterID, before.ClusterID)
 	writer.FinishWithoutFailure()
 
 	cluster.Scale(4)
-	before = cluster.AwaitReady(3, 1)
+	dead := cluster.AwaitReady(3, 1).Leader
 	writer = cluster.StartWriter()
-	dead, kept := cluster.Node(before.Leader), cluster.Objects()
-	died := time.Now()
-	thaw := cluster.Freeze(dead.Name)
-	swapped := awaitVoters(cluster, without(cluster.Pods(0, 1, 2, 3), dead.Name), func(c *membership.Configuration) bool { return !c.IsVoter(dead.ID) })
-	t.Logf("the standby voted %v after the leader fell silent", swapped.Sub(died).Round(time.Millisecond))
+	kept := cluster.Objects()
+	_, thaw := silence(cluster, dead)
 	cluster.AwaitStatus("a member to spare", func(c *v1alpha1.RaftCluster) error {
 		spare := c.Status.FaultTolerance
-		return lab.Expect(lab.MemberOf(c.Status, dead.Name).Role == v1alpha1.Learner && spare != nil && spare.Members == 1, "%+v", c.Status)
+		return lab.Expect(lab.MemberOf(c.Status, dead).Role == v1alpha1.Learner && spare != nil && spare.Members == 1, "%+v", c.Status)
 	})
 	thaw()
 	cluster.AwaitReady(3, 1)
