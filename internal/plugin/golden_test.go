@@ -204,6 +204,8 @@ func TestPlan(t *testing.T) {
 		"expand":       {newScene(3, 3), "storage: {size: 2Gi}", hosts, forecast.Ready},
 		"dead-host":    {newScene(3, 3).deadHost(1), "replicas: 3", hosts[2:], forecast.Ready},
 		"no-label":     {newScene(3, 3), "quorum: {hierarchical: {topologyKeys: [rack]}}", hosts, forecast.Stalled},
+		"label-blind":  {newScene(3, 3), "quorum: {hierarchical: {topologyKeys: [rack]}}", nil, forecast.Unknown},
+		"new-blind":    {nil, "quorum: {hierarchical: {topologyKeys: [topology.kubernetes.io/zone]}}", nil, forecast.Unknown},
 		"needs-a-pod":  {newScene(5, 5).crashing(1, 2), "replicas: 3", hosts, forecast.Stalled},
 		"needs-quorum": {newScene(3, 3).leaderless(1, 2), "replicas: 5", hosts, forecast.Stalled},
 		"paused":       {newScene(3, 3), "{replicas: 5, paused: true}", hosts, forecast.Stalled},

@@ -107,6 +107,8 @@ func Run(in Input) Forecast {
 		switch {
 		case m.unreadable:
 			return end(Unknown, "", "what follows depends on what the members' disks hold, and no member answers")
+		case next.Reason == plan.InvalidQuorum && m.lacksLabels():
+			return end(Unknown, "", "quorum.hierarchical goes by the labels of Kubernetes nodes, and no open one could be listed")
 		case next.Action == nil && next.Reason == "":
 			return end(Ready, "", "")
 		case next.Action == nil && waited < Horizon:
@@ -135,6 +137,22 @@ func Run(in Input) Forecast {
 		f.Steps, waited = append(f.Steps, step), 0
 	}
 	return end(Unknown, "", fmt.Sprintf("the planner has not come to rest after %d actions", maxActions))
+}
+
+// lacksLabels reports whether the rule needs a label that the model has only failed to see.
+func (m *model) lacksLabels() bool {
+	rule := m.cluster.Spec.Quorum.Hierarchical
+	if rule == nil || len(m.hosts) > 0 {
+		return false
+	}
+	for _, p := range m.places {
+		for _, key := range rule.TopologyKeys {
+			if _, labelled := p.topology[key]; p.topology != nil && !labelled {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // carryOut reports whether the model knows the action.
