@@ -19,7 +19,7 @@ func (c *Core) replicate() {
 const busyEntries = 16
 
 // release lets new entries go out and to the disk. Under load it first waits for the earlier ones to commit, or for
-// many to pile up: a batch costs every member two syncs whatever its size, so fewer and larger ones are cheaper.
+// many to pile up: a batch costs every member a sync whatever its size, so fewer and larger ones are cheaper.
 func (c *Core) release() {
 	l, released := &c.log, c.leading.released
 	last := l.last().Index

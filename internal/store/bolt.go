@@ -38,16 +38,30 @@ func openBolt(path string, onSync func(time.Duration)) (*boltFile, error) {
 		FreelistType:   bbolt.FreelistMapType,
 		NoStatistics:   true,
 		OpenFile: func(name string, flag int, mode os.FileMode) (file *os.File, err error) {
-			b.file, err = os.OpenFile(name, flag&^os.O_CREATE, mode)
-			return b.file, err
+			if b.file, err = os.OpenFile(name, flag&^os.O_CREATE, mode); err != nil {
+				return nil, err
+			}
+			// Opening commits, and no commit may begin before the last is durable.
+			if err := b.file.Sync(); err != nil {
+				return nil, errors.Join(err, b.file.Close())
+			}
+			return b.file, nil
 		},
 	}
+	// meta.go says why one sync for each commit, made here, is enough.
 	err := b.guard(func() (err error) {
-		b.db, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options, MsgpackUseNewTimeFormat: true})
+		b.db, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options, NoSync: true, MsgpackUseNewTimeFormat: true})
 		return err
 	})
 	switch {
 	case err == nil:
+		opening, err := b.transaction()
+		if err == nil {
+			err = b.sync(opening)
+		}
+		if err != nil {
+			return nil, errors.Join(err, b.close())
+		}
 		return b, nil
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, ErrLocked
@@ -117,11 +131,14 @@ func (b *boltFile) commit(change func(transaction uint64) error) error {
 	}
 	start := time.Now()
 	if err := b.guard(func() error { return change(before + 1) }); err != nil {
-		// If the meta page was written and its sync failed, nobody knows which commit the disk holds.
+		// If the meta page was written, nobody knows which commit the disk holds.
 		if after, metaErr := b.transaction(); metaErr != nil || after != before {
 			return errors.Join(err, metaErr)
 		}
 		return markFull(err)
+	}
+	if err := b.sync(before + 1); err != nil {
+		return err
 	}
 	if b.onSync != nil {
 		b.onSync(time.Since(start))
@@ -129,6 +146,18 @@ func (b *boltFile) commit(change func(transaction uint64) error) error {
 	if b.touched.Load() >= releaseBytes {
 		b.touched.Store(0)
 		releaseMapping(b.file)
+	}
+	return nil
+}
+
+// sync never gives ErrFull: what a failed sync has left on the disk is unknown.
+func (b *boltFile) sync(transaction uint64) error {
+	if err := b.db.Sync(); err != nil {
+		return err
+	}
+	// A file system that copies on write may have no room for the mark. The commit stands without it.
+	if err := markComplete(b.file, transaction); !errors.Is(markFull(err), ErrFull) {
+		return err
 	}
 	return nil
 }

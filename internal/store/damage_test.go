@@ -196,7 +196,7 @@ func TestLostRecords(t *testing.T) {
 	} {
 		s := used(t, t.TempDir())
 		lost := key(s.log.head)
-		must(t, s.log.bolt.db.DeleteRange(lost, lost))
+		must(t, s.log.bolt.commit(func(uint64) error { return s.log.bolt.db.DeleteRange(lost, lost) }))
 		if lost != headKey {
 			// With a current head, nothing but the loss itself shows.
 			must(t, s.Write(&core.Write{}))

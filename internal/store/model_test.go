@@ -2,6 +2,7 @@ package store
 
 import (
 	"maps"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"testing"
@@ -126,15 +127,16 @@ func (m *machine) write(t *rapid.T) {
 	}
 }
 
-// crash stops a Write at each of its transactions, and also just before that transaction's meta page was
-// written. Each such disk must open as a prefix of the Write. One of them carries on.
+// crash stops a Write at each of its transactions, and also by a loss of power in the middle of that
+// transaction. Each such disk must open as a prefix of the Write. One of them carries on.
 func (m *machine) crash(t *rapid.T) {
 	w, steps := m.drawWrite(t)
 	disks := []image{imageOf(t, m.dir)}
+	random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "sectors"), 0))
 	m.afterSync = func() {
 		after := imageOf(t, m.dir)
 		torn := maps.Clone(after)
-		torn[logName] = slices.Concat(disks[len(disks)-1][logName][:2*pageSize], after[logName][2*pageSize:])
+		torn[logName] = losePower(t, disks[len(disks)-1][logName], after[logName], random)
 		disks = append(disks, torn, after)
 	}
 	must(t, m.store.Write(w))

@@ -12,7 +12,7 @@ import (
 
 // Options tune a Store. The zero value is ready for use.
 type Options struct {
-	// OnSync, if set, is told how long each transaction of the log took, its syncs included.
+	// OnSync, if set, is told how long each transaction of the log took, its sync included.
 	// It runs inside Open and Write.
 	OnSync func(time.Duration)
 	// MustExist refuses to make a new member.
@@ -55,6 +55,11 @@ func (s *Store) open(options Options) error {
 			return err
 		}
 		if s.log.layout, err = scanLogFile(s.dir.join(logName)); err != nil {
+			return err
+		}
+	}
+	if s.log.torn {
+		if err := undoCommit(s.dir.join(logName)); err != nil {
 			return err
 		}
 	}

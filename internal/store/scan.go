@@ -24,6 +24,8 @@ type layout struct {
 	last uint64
 	// lowestKey is where the garbage begins.
 	lowestKey uint64
+	// torn: the file's last commit was cut short, and this is the one before.
+	torn bool
 }
 
 func scanLogFile(path string) (layout, error) {
@@ -45,20 +47,31 @@ func scanLog(file io.ReaderAt, size int64) (layout, error) {
 	if newer.pages == 0 && damage != nil {
 		return layout{}, damage
 	}
-	s := scanner{decoder: codec.NewDecoderBytes(nil, &codec.MsgpackHandle{})}
-	err := walkLog(file, size, newer, s.visit)
-	slices.Reverse(s.spans)
-	switch h := s.head; {
+	found, err := scanCommit(file, size, newer, older)
+	switch {
 	case errors.Is(err, ErrNewerFormat):
 	case damage != nil:
 		err = damage
+	case errors.Is(err, ErrCorrupt) && !newer.complete && older.transaction+1 == newer.transaction:
+		// What came before the older one is overwritten, so it may have been an empty commit.
+		found, err = scanCommit(file, size, older, older)
+		found.torn = true
+	}
+	return found, err
+}
+
+func scanCommit(file io.ReaderAt, size int64, commit, previous meta) (layout, error) {
+	s := scanner{decoder: codec.NewDecoderBytes(nil, &codec.MsgpackHandle{})}
+	err := walkLog(file, size, commit, s.visit)
+	slices.Reverse(s.spans)
+	switch h := s.head; {
 	case err != nil:
 	case h.ID == 0:
 		err = corrupt("the member's identity is missing")
 	case s.wantKey != h.FirstKey:
 		err = corrupt("log record %d is missing", s.wantKey-1)
-	case !s.headIsCurrent(newer, older):
-		err = corrupt("the log is that of commit %d, and should be that of %d", h.Transaction, newer.transaction)
+	case !s.headIsCurrent(commit, previous):
+		err = corrupt("the log is that of commit %d, and should be that of %d", h.Transaction, commit.transaction)
 	}
 	return s.layout, err
 }
