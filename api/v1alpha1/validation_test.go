@@ -36,6 +36,7 @@ func TestAgainstAPIServer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { test(t, c) })
 	}
+	t.Run("nesting", func(t *testing.T) { testNesting(t, c) })
 	t.Run("saved", func(t *testing.T) { testSavedManifests(t, server) })
 }
 

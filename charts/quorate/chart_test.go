@@ -62,6 +62,9 @@ func TestChartEqualsKustomize(t *testing.T) {
 	delete(kustomized, "Namespace/quorate-system")
 	for _, object := range chart {
 		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", "helm.sh/resource-policy")
+		if len(object.GetAnnotations()) == 0 {
+			object.SetAnnotations(nil)
+		}
 		unstructured.RemoveNestedField(object.Object, "metadata", "labels", "helm.sh/chart")
 		unstructured.RemoveNestedField(object.Object, "metadata", "labels", "app.kubernetes.io/managed-by")
 	}

@@ -7,3 +7,11 @@ resources:
   - ../crd
   - ../rbac
   - ../manager
+# kustomize does not know that these two kinds have no namespace.
+transformers:
+  - |
+    apiVersion: builtin
+    kind: PatchTransformer
+    metadata: {name: no-namespace}
+    target: {group: admissionregistration.k8s.io}
+    patch: '[{"op": "remove", "path": "/metadata/namespace"}]'

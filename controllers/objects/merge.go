@@ -19,7 +19,7 @@ import (
 
 // merge lays the user's template over ours, as `kubectl patch` would. The node's container comes first in the result.
 func merge(ours *corev1.PodTemplateSpec, patch []byte) (*corev1.PodTemplateSpec, error) {
-	if err := checkQuantities(patch); err != nil {
+	if err := checkBounds(patch); err != nil {
 		return nil, err
 	}
 	var custom, merged corev1.PodTemplateSpec

@@ -148,7 +148,7 @@ func TestABadPodTemplateNamesItsFault(t *testing.T) {
 		`spec: {containers: [{name: node, env: null}]}`:                          "env",
 		`spec: {containers: [{name: node, volumeMounts: null}]}`:                 "volumeMounts",
 		`spec: {containers: [{name: node, env: [{name: QUORATE_NAME}]}]}`:        "QUORATE_NAME",
-		`spec: {containers: [{name: node, resources: {limits: {memory: 1GB}}}]}`: "quantities",
+		`spec: {containers: [{name: node, resources: {limits: {memory: 1GB}}}]}`: "limits.memory is",
 		`spec: {containers: [{name: node, volumeMounts: [{name: x, mountPath: /var/lib//quorate/}]}]}`:  "would hide",
 		`spec: {containers: [{name: node, volumeMounts: [{name: x, mountPath: var/lib/quorate/app}]}]}`: "would hide",
 	} {

@@ -51,12 +51,14 @@ func newRelease(t *testing.T) release {
 		// Whichever way the operator was installed, its objects carry this label.
 		output, err := exec.CommandContext(ctx, "sh", "-ec", `
 			kubectl delete --ignore-not-found namespace/quorate-system crd/raftclusters.quorate.dev
+			kubectl delete --ignore-not-found validatingadmissionpolicy,validatingadmissionpolicybinding raftclusters.quorate.dev
 			kubectl delete clusterroles,clusterrolebindings --selector app.kubernetes.io/instance=quorate
 			"$0"/hack/deploy install "$QUORATE_IMAGE"`, checkout).CombinedOutput()
 		return lab.Expect(err == nil, "%v: %s", err, output)
 	})
 	r.Run(checkout+"/hack/deploy", "uninstall")
 	r.Kubectl("delete", "namespace/quorate-system", "crd/raftclusters.quorate.dev")
+	r.Kubectl("delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "raftclusters.quorate.dev")
 	return r
 }
 
