@@ -2,6 +2,7 @@ package raftnode_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -119,4 +120,19 @@ func TestAClusterIsFoundedOnce(t *testing.T) {
 		t.Errorf("a second founding: %v", err)
 	}
 	c.expect([]string{"kept"}, m)
+}
+
+func TestTheLeaderTellsHowMuchOfASnapshotItHasSent(t *testing.T) {
+	c := founded(t, 1, func(config *raftnode.Config) {
+		config.SnapshotAfterBytes, config.SnapshotBytesPerSecond = 4<<10, 100<<10
+	})
+	leader := c.members[0]
+	c.write(leader, strings.Repeat("x", 2<<20), "y")
+	c.await("a snapshot", func() bool { return leader.Status().Snapshot > 2 })
+	learner := c.blank(1)[0].id()
+	c.reconfigure(c.members, c.members[:1])
+	sent := func() uint32 { status := leader.Status(); return status.ProgressOf(learner).SnapshotPercent }
+	var first uint32
+	c.await("a part", func() bool { first = sent(); return first > 0 })
+	c.await("more", func() bool { return sent() > first })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 
 	"quorate.dev/quorate/internal/core"
 	"quorate.dev/quorate/internal/store"
@@ -13,17 +14,39 @@ import (
 // snapshotStreams are the snapshots on their way to and from other members.
 type snapshotStreams struct {
 	// sending is guarded by Node.mu.
-	sending map[membership.ID]context.CancelFunc
+	sending map[membership.ID]*outgoingSnapshot
 	// receiving admits one at a time, so that they cannot fill the disk.
 	receiving chan struct{}
 }
 
+type outgoingSnapshot struct {
+	cancel context.CancelFunc
+	bytes  int64
+	sent   atomic.Int64
+}
+
+// Write counts what has been read from the file.
+func (o *outgoingSnapshot) Write(p []byte) (int, error) {
+	o.sent.Add(int64(len(p)))
+	return len(p), nil
+}
+
 // keepOnly cancels the streams that the core has forgotten, with its leadership or with the member.
 func (s *snapshotStreams) keepOnly(status *membership.Status) {
-	for id, cancel := range s.sending {
+	for id, outgoing := range s.sending {
 		if !status.ProgressOf(id).ReceivingSnapshot {
-			cancel()
+			outgoing.cancel()
 			delete(s.sending, id)
+		}
+	}
+}
+
+// tell adds how far each stream has come.
+func (s *snapshotStreams) tell(status *membership.Status) {
+	for i := range status.Progress {
+		if p := &status.Progress[i]; p.ReceivingSnapshot && s.sending[p.ID] != nil {
+			outgoing := s.sending[p.ID]
+			p.SnapshotPercent = uint32(min(100*outgoing.sent.Load()/max(outgoing.bytes, 1), 100))
 		}
 	}
 }
@@ -31,12 +54,13 @@ func (s *snapshotStreams) keepOnly(status *membership.Status) {
 func (n *Node) startSnapshotStream(m core.Message) {
 	ctx, cancel := context.WithCancel(n.working)
 	if n.streams.sending == nil {
-		n.streams.sending = map[membership.ID]context.CancelFunc{}
+		n.streams.sending = map[membership.ID]*outgoingSnapshot{}
 	}
-	n.streams.sending[m.To] = cancel
+	outgoing := &outgoingSnapshot{cancel: cancel, bytes: n.store.SnapshotBytes()}
+	n.streams.sending[m.To] = outgoing
 	n.workers.Go(func() {
 		defer cancel()
-		err := n.sendSnapshot(ctx, m)
+		err := n.sendSnapshot(ctx, m, outgoing)
 		if errors.Is(err, store.ErrCorrupt) {
 			n.fail(err)
 		}
@@ -50,14 +74,14 @@ func (n *Node) startSnapshotStream(m core.Message) {
 	})
 }
 
-func (n *Node) sendSnapshot(ctx context.Context, m core.Message) error {
+func (n *Node) sendSnapshot(ctx context.Context, m core.Message, counter io.Writer) error {
 	// The file can be a moment newer than the core knows, which only helps.
 	snapshot, file, err := n.store.SendSnapshot()
 	if err != nil {
 		return err
 	}
 	m.Snapshot = &snapshot
-	source := &watchedReader{ctx: ctx, source: file}
+	source := &watchedReader{ctx: ctx, source: io.TeeReader(file, counter)}
 	err = n.transport.SendSnapshot(ctx, m, source)
 	return errors.Join(source.err, err, file.Close())
 }

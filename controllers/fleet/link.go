@@ -117,7 +117,7 @@ func whatMatters(status *membership.Status) *membership.Status {
 	s.Progress = slices.Clone(s.Progress)
 	for i := range s.Progress {
 		progress := &s.Progress[i]
-		progress.Match, progress.Lag, progress.SilentFor = min(progress.Match, s.ConfigurationIndex), 0, 0
+		progress.Match, progress.Lag, progress.SilentFor, progress.SnapshotPercent = min(progress.Match, s.ConfigurationIndex), 0, 0, 0
 	}
 	return &s
 }

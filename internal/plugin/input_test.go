@@ -165,3 +165,10 @@ func TestWhichHostsAreOpen(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestTheBarMovesDuringASnapshot(t *testing.T) {
+	m := memberReport{Lag: new(uint64(500)), CatchingUp: true, SnapshotPercent: 40}
+	if got := (catchUp{}).update(&report{Members: []memberReport{m}}).bar(m); got != "[########------------] 40% " {
+		t.Errorf("got %q", got)
+	}
+}

@@ -54,6 +54,8 @@ type memberReport struct {
 	// Lag is how many entries it is behind, if a leader was asked.
 	Lag        *uint64 `json:"lag,omitempty"`
 	CatchingUp bool    `json:"catchingUp,omitempty"`
+	// SnapshotPercent is how much of a snapshot it has been sent, while one is on its way.
+	SnapshotPercent uint32 `json:"snapshotPercent,omitempty"`
 }
 
 func (s *session) newStatus() *cobra.Command {
@@ -168,6 +170,7 @@ func (r *report) addLeader(leader *membership.Status) {
 		if at := slices.IndexFunc(r.Members, func(m memberReport) bool { return m.ID == progress.ID.String() }); at >= 0 {
 			m := &r.Members[at]
 			m.Leader, m.Lag, m.CatchingUp = progress.ID == leader.ID, &progress.Lag, progress.Answering && !progress.CaughtUp
+			m.SnapshotPercent = progress.SnapshotPercent
 		}
 	}
 }

@@ -30,13 +30,13 @@ func (c catchUp) update(r *report) catchUp {
 	return next
 }
 
-// bar shows how much of that lag is made up. It is never full, since the member has not caught up.
+// bar shows how much of a snapshot has been sent, or of that lag is made up. It is never full, since the member has not caught up.
 func (c catchUp) bar(m memberReport) string {
 	furthest, behind := c[m.ID]
 	if !behind {
 		return ""
 	}
-	percent := min(int(100*float64(furthest-*m.Lag)/float64(furthest)), 99)
+	percent := min(max(int(100*float64(furthest-*m.Lag)/float64(furthest)), int(m.SnapshotPercent)), 99)
 	filled := percent * barWidth / 100
 	return fmt.Sprintf("[%s%s] %2d%% ", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), percent)
 }

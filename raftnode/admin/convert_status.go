@@ -83,6 +83,7 @@ func progressToWire(v membership.Progress) *adminpb.Progress {
 		SilentForNanos:    int64(v.SilentFor),
 		CaughtUp:          v.CaughtUp,
 		ReceivingSnapshot: v.ReceivingSnapshot,
+		SnapshotPercent:   v.SnapshotPercent,
 		Draining:          v.Draining,
 		Versions:          versionsToWire(v.Versions),
 	}
@@ -97,6 +98,7 @@ func progressFromWire(w *adminpb.Progress) membership.Progress {
 		SilentFor:         time.Duration(w.GetSilentForNanos()),
 		CaughtUp:          w.GetCaughtUp(),
 		ReceivingSnapshot: w.GetReceivingSnapshot(),
+		SnapshotPercent:   w.GetSnapshotPercent(),
 		Draining:          w.GetDraining(),
 		Versions:          versionsFromWire(w.GetVersions()),
 	}

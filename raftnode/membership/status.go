@@ -125,10 +125,12 @@ type Progress struct {
 	SilentFor time.Duration `json:"silentFor"`
 	// CaughtUp: it is answering, has applied its snapshot and is within the allowed lag. Only then may it be
 	// promoted, or count as healthy.
-	CaughtUp          bool     `json:"caughtUp"`
-	ReceivingSnapshot bool     `json:"receivingSnapshot,omitempty"`
-	Draining          bool     `json:"draining,omitempty"`
-	Versions          Versions `json:"versions"`
+	CaughtUp          bool `json:"caughtUp"`
+	ReceivingSnapshot bool `json:"receivingSnapshot,omitempty"`
+	// SnapshotPercent is how much of that snapshot has been sent.
+	SnapshotPercent uint32   `json:"snapshotPercent,omitempty"`
+	Draining        bool     `json:"draining,omitempty"`
+	Versions        Versions `json:"versions"`
 }
 
 // ProgressOf finds the leader's view of a member. For anyone else it is zero: not answering.

@@ -1789,6 +1789,7 @@ type Progress struct {
 	ReceivingSnapshot bool                   `protobuf:"varint,7,opt,name=receiving_snapshot,json=receivingSnapshot" json:"receiving_snapshot,omitempty"`
 	Draining          bool                   `protobuf:"varint,8,opt,name=draining" json:"draining,omitempty"`
 	Versions          *Versions              `protobuf:"bytes,9,opt,name=versions" json:"versions,omitempty"`
+	SnapshotPercent   uint32                 `protobuf:"varint,10,opt,name=snapshot_percent,json=snapshotPercent" json:"snapshot_percent,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -1884,6 +1885,13 @@ func (x *Progress) GetVersions() *Versions {
 		return x.Versions
 	}
 	return nil
+}
+
+func (x *Progress) GetSnapshotPercent() uint32 {
+	if x != nil {
+		return x.SnapshotPercent
+	}
+	return 0
 }
 
 type Status struct {
@@ -2240,7 +2248,7 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\x06ballot\x18\x02 \x01(\v2\x18.quorate.admin.v1.BallotR\x06ballot\"H\n" +
 	"\bVersions\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12 \n" +
-	"\vapplication\x18\x02 \x01(\rR\vapplication\"\xaa\x02\n" +
+	"\vapplication\x18\x02 \x01(\rR\vapplication\"\xd5\x02\n" +
 	"\bProgress\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05match\x18\x02 \x01(\x04R\x05match\x12\x10\n" +
@@ -2250,7 +2258,9 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\tcaught_up\x18\x06 \x01(\bR\bcaughtUp\x12-\n" +
 	"\x12receiving_snapshot\x18\a \x01(\bR\x11receivingSnapshot\x12\x1a\n" +
 	"\bdraining\x18\b \x01(\bR\bdraining\x126\n" +
-	"\bversions\x18\t \x01(\v2\x1a.quorate.admin.v1.VersionsR\bversions\"\xa8\a\n" +
+	"\bversions\x18\t \x01(\v2\x1a.quorate.admin.v1.VersionsR\bversions\x12)\n" +
+	"\x10snapshot_percent\x18\n" +
+	" \x01(\rR\x0fsnapshotPercent\"\xa8\a\n" +
 	"\x06Status\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x12\n" +
