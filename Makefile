@@ -118,7 +118,8 @@ sim: ## Run the simulator on SEEDS seeds (10000)
 .PHONY: soak
 bench: ## Time Quorate beside etcd and hashicorp/raft on loopback; BENCH_ARGS='-help' lists the choices
 	$(build) -o bin/ ./cmd/raftnode ./test/bench
-	etcd=$$(hack/tool etcd) && set -f && bin/bench -etcd "$$etcd" $(BENCH_ARGS)
+	etcd=$$(hack/tool etcd) && etcdctl=$$(hack/tool etcdctl) && etcdutl=$$(hack/tool etcdutl) && set -f && \
+		bin/bench -etcd "$$etcd" -etcdctl "$$etcdctl" -etcdutl "$$etcdutl" $(BENCH_ARGS)
 
 soak: ## Run ROUNDS (200) rounds of kill -9 from SEED (1), then measure what ten times the load costs
 	go test -v -count=1 -timeout 0 ./test/process -run Kill -bench TenTimes -benchtime 1x -rounds $(or $(ROUNDS),200) -seed $(or $(SEED),1)

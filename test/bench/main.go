@@ -17,8 +17,8 @@ import (
 
 // settings are the same for every system.
 type settings struct {
-	raftnode, etcd string
-	tls            bool
+	raftnode, etcd, etcdctl, etcdutl string
+	tls                              bool
 	// duration is how long each timed load runs.
 	duration time.Duration
 	// joinBytes is how much data a learner has to catch up on.
@@ -33,11 +33,13 @@ func main() {
 	var s settings
 	flag.StringVar(&s.raftnode, "raftnode", "bin/raftnode", "Quorate's program")
 	flag.StringVar(&s.etcd, "etcd", "etcd", "etcd's program")
+	flag.StringVar(&s.etcdctl, "etcdctl", "etcdctl", "etcd's client")
+	flag.StringVar(&s.etcdutl, "etcdutl", "etcdutl", "etcd's program that restores")
 	flag.BoolVar(&s.tls, "tls", false, "use mutual TLS between clients and members, and between members")
 	flag.DurationVar(&s.duration, "duration", 3*time.Second, "how long each load runs")
 	flag.IntVar(&s.joinBytes, "join-bytes", 1_000_000_000, "the data that a learner joins")
 	rounds := flag.Int("rounds", 3, "how often to run everything")
-	suitePattern := flag.String("suites", "^(load|failover|propose)$", "a pattern of the suites to run: load, failover, propose, wide, join, join-limited")
+	suitePattern := flag.String("suites", "^(load|failover|propose)$", "a pattern of the suites to run: load, failover, propose, wide, tools, join, join-limited")
 	systemPattern := flag.String("systems", "", "a pattern of the systems to run: quorate, etcd, hashicorp, empty")
 	flag.Parse()
 	wantedSuite, suiteErr := regexp.Compile(*suitePattern)
@@ -70,6 +72,7 @@ var suites = []suite{
 	{"failover", []string{quorate, etcd}, onCluster(measureFailover, defaultSnapshotRate)},
 	{"propose", []string{quorate, hashicorp}, measureProposals},
 	{"wide", []string{quorate, etcd}, onCluster(measureWide, defaultSnapshotRate)},
+	{"tools", []string{quorate, etcd}, onCluster(measureTools, liftedSnapshotRate)},
 	{"join", []string{quorate, etcd}, onCluster(measureJoin, liftedSnapshotRate)},
 	{"join-limited", []string{quorate}, onCluster(measureJoin, defaultSnapshotRate)},
 }

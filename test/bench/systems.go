@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -48,11 +47,7 @@ func (c *cluster) security() []string {
 }
 
 func (c *cluster) admin(ctx context.Context, arguments ...string) error {
-	output, err := exec.CommandContext(ctx, c.raftnode, append(arguments, c.security()...)...).CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("raftnode %s: %w: %s", arguments[0], err, output)
-	}
-	return nil
+	return run(ctx, c.raftnode, append(arguments, c.security()...)...)
 }
 
 func (c *cluster) url(address string) string {
@@ -62,11 +57,15 @@ func (c *cluster) url(address string) string {
 	return "http://" + address
 }
 
-func (c *cluster) etcdCommandLine(m *member) []string {
-	var initial []string
-	for _, other := range c.members {
-		initial = append(initial, other.name+"="+c.url(other.peerAddr))
+func (c *cluster) initialCluster() string {
+	var members []string
+	for _, m := range c.members {
+		members = append(members, m.name+"="+c.url(m.peerAddr))
 	}
+	return strings.Join(members, ",")
+}
+
+func (c *cluster) etcdCommandLine(m *member) []string {
 	state := "new"
 	if len(c.members) > voters {
 		state = "existing"
@@ -75,7 +74,7 @@ func (c *cluster) etcdCommandLine(m *member) []string {
 		c.etcd, "--name", m.name, "--data-dir", m.dir, "--quota-backend-bytes", quota, "--log-level", "error",
 		"--listen-client-urls", c.url(m.clientAddr), "--advertise-client-urls", c.url(m.clientAddr),
 		"--listen-peer-urls", c.url(m.peerAddr), "--initial-advertise-peer-urls", c.url(m.peerAddr),
-		"--initial-cluster", strings.Join(initial, ","), "--initial-cluster-state", state,
+		"--initial-cluster", c.initialCluster(), "--initial-cluster-state", state,
 	}
 	if !c.tls {
 		return arguments

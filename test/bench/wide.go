@@ -85,17 +85,18 @@ func (c *cluster) measureLeases(ctx context.Context, clients []*clientv3.Client)
 		}))
 }
 
+func putMany(ctx context.Context, client *clientv3.Client, i int) error {
+	value, puts := string(smallValue), make([]clientv3.Op, keysPerTxn)
+	for j := range puts {
+		puts[j] = clientv3.OpPut(keyOf(i*keysPerTxn+j, manyKeys), value)
+	}
+	_, err := client.Txn(ctx).Then(puts...).Commit()
+	return err
+}
+
 func (c *cluster) measureManyKeys(ctx context.Context, clients []*clientv3.Client) error {
 	value := string(smallValue)
-	err := c.rate(ctx, "Txns/s of 100 puts, to a million keys", load{callers: 16, count: manyKeys / keysPerTxn}, clients,
-		func(ctx context.Context, client *clientv3.Client, i int) error {
-			puts := make([]clientv3.Op, keysPerTxn)
-			for j := range puts {
-				puts[j] = clientv3.OpPut(keyOf(i*keysPerTxn+j, manyKeys), value)
-			}
-			_, err := client.Txn(ctx).Then(puts...).Commit()
-			return err
-		})
+	err := c.rate(ctx, "Txns/s of 100 puts, to a million keys", load{callers: 16, count: manyKeys / keysPerTxn}, clients, putMany)
 	if err != nil {
 		return err
 	}
@@ -139,11 +140,7 @@ func (c *cluster) measureRestart(ctx context.Context, _ []*clientv3.Client) erro
 	if err := c.start(follower); err != nil {
 		return err
 	}
-	err = poll(ctx, func() (bool, error) {
-		return true, c.once(ctx, follower, func(ctx context.Context, client *clientv3.Client) error {
-			return get("", manyKeys, smallValue)(ctx, client, 0)
-		})
-	})
+	err = c.awaitGet(ctx, follower)
 	c.recordTime("Restart with a million keys, to the first get", time.Since(start))
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -49,7 +50,8 @@ func BenchmarkScaling(b *testing.B) {
 		resize(l, bare.object(), 3)
 		writer := ours.StartWriter(benchRate)
 		bare.dropClaims(3, 4)
-		measureGaps(ours, writer, results)
+		measureGaps(ours, bare, writer, results)
+		measurePlugin(ours.Cluster, filepath.Join(b.TempDir(), "backup"), results)
 		ours.AwaitGone(3, 4)
 
 		both("3 → 9, to seven voters and two caught-up learners, s", 9)
@@ -104,7 +106,7 @@ func resize(l *lab.Lab, object client.Object, replicas int) {
 }
 
 // measureGaps takes a cluster of five to three, with its leader among those that leave, and then restarts the leader.
-func measureGaps(ours *raftSide, writer *lab.Writer, results *figures) {
+func measureGaps(ours *raftSide, bare *bareSide, writer *lab.Writer, results *figures) {
 	type period struct {
 		work     string
 		from, to time.Duration
@@ -125,6 +127,7 @@ func measureGaps(ours *raftSide, writer *lab.Writer, results *figures) {
 
 	ours.MoveLeader(ours.Pod(4))
 	during("nothing happens for 1 s", func() { time.Sleep(time.Second) })
+	during("a bare pod beside it is restarted", func() { restart(ours.seen, bare.Lab, bare.pod(0)) })
 	during("the leader is scaled away", func() {
 		if leader := ours.Status().Leader; leader != ours.Pod(4) {
 			ours.T.Fatalf("%s leads, and it is not leaving", leader)
@@ -133,12 +136,7 @@ func measureGaps(ours *raftSide, writer *lab.Writer, results *figures) {
 		ours.settle()
 	})
 	during("the leader is restarted", func() {
-		old := ours.ReadPod(ours.Status().Leader)
-		ours.Must(ours.API.Delete(ours.T.Context(), old))
-		ours.seen.await("the pod to be ready again", func() bool {
-			pod := ours.seen.pods[old.Name]
-			return pod.UID != old.UID && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Ready })
-		})
+		restart(ours.seen, ours.Lab, ours.Status().Leader)
 		ours.settle()
 	})
 
@@ -150,6 +148,31 @@ func measureGaps(ours *raftSide, writer *lab.Writer, results *figures) {
 		summary := slices.DeleteFunc(slices.Clone(calls), func(call history.Call) bool { return call.End < p.from || call.Start > p.to }).Summarize()
 		results.add("Longest write gap when "+p.work+", ms", 0, summary.LongestGap.Seconds()*1000)
 		results.add("Failed writes when "+p.work, 0, float64(summary.FailedWrites))
+	}
+}
+
+func restart(seen *watched, l *lab.Lab, name string) {
+	var old corev1.Pod
+	l.Must(l.API.Get(l.T.Context(), client.ObjectKey{Name: name}, &old))
+	l.Must(l.API.Delete(l.T.Context(), &old))
+	seen.await("the pod to be ready again", func() bool {
+		pod := seen.pods[name]
+		return pod.UID != old.UID && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Ready })
+	})
+}
+
+func measurePlugin(cluster *lab.Cluster, file string, results *figures) {
+	timed := func(work string, do func()) {
+		began := time.Now()
+		do()
+		results.add(work+", s", 0, time.Since(began).Seconds())
+	}
+	timed("kubectl get raft", func() { cluster.Kubectl("get", "raft") })
+	for _, command := range [][]string{{"status"}, {"plan", "--replicas=5"}, {"backup", file}, {"transfer-leader"}} {
+		timed("kubectl raft "+command[0], func() {
+			_, err := cluster.TryRaft(command[0], command[1:]...)
+			cluster.Must(err)
+		})
 	}
 }
 
