@@ -3,6 +3,7 @@ package raftnode
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"quorate.dev/quorate/internal/core"
@@ -43,6 +44,8 @@ func (n *Node) drive() {
 		case <-n.working.Done():
 			return
 		case <-n.kick:
+			// The scheduler runs a goroutine that was just woken first. Let the other callers add their requests.
+			runtime.Gosched()
 		case <-n.timer.C:
 		}
 		n.tell(func(*core.Core) {})
@@ -70,6 +73,7 @@ func (n *Node) flush() {
 	status := n.core.Status()
 	status.Problem = n.room.tell(output.Messages, &status)
 	n.send(output.Messages, &status)
+	n.streams.tell(&status)
 	for _, failure := range output.Failures {
 		n.finishProposal(failure.Sequence, result{err: failure.Err})
 	}

@@ -1,8 +1,9 @@
 package raftnode
 
 import (
-	runtimemetrics "runtime/metrics"
 	"time"
+
+	"quorate.dev/quorate/internal/heap"
 )
 
 // heapGauge samples the process's live heap, by which the operator tells whether a memory limit will do.
@@ -14,9 +15,7 @@ type heapGauge struct {
 // live is at most a second old, since asking the runtime takes a lock.
 func (g *heapGauge) live() uint64 {
 	if time.Since(g.sampled) >= time.Second {
-		sample := []runtimemetrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		runtimemetrics.Read(sample)
-		g.bytes, g.sampled = sample[0].Value.Uint64(), time.Now()
+		g.bytes, g.sampled = heap.Live(), time.Now()
 	}
 	return g.bytes
 }

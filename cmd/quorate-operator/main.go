@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"quorate.dev/quorate/controllers"
+	"quorate.dev/quorate/internal/heap"
 	"quorate.dev/quorate/internal/version"
 )
 
@@ -96,6 +97,7 @@ func run(ctx context.Context, settings controllers.Settings, options ctrl.Option
 		options.RetryPeriod = new(time.Second)
 	}
 
+	heap.Pace()
 	manager, err := controllers.NewManager(config, options, settings)
 	if err != nil {
 		return err

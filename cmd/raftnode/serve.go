@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"quorate.dev/quorate/internal/envflag"
+	"quorate.dev/quorate/internal/heap"
 	"quorate.dev/quorate/raftnode"
 	"quorate.dev/quorate/raftnode/kv"
 )
@@ -73,6 +74,7 @@ func serve(ctx context.Context, config raftnode.Config, settings kv.Settings, op
 	if err := trial.Close(); err != nil {
 		return err
 	}
+	heap.Pace()
 	store := kv.NewStore()
 	config.Machines = map[string]raftnode.StateMachine{kv.Name: store}
 	return raftnode.Run(ctx, config, func(ctx context.Context, node *raftnode.Node) error {

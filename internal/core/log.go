@@ -47,7 +47,7 @@ func (l *log) load(disk Disk, cacheBytes int) error {
 		default:
 			l.append(entry)
 			l.synced = entry.Index
-			l.evict()
+			l.evict(0)
 		}
 		first = false
 	}
@@ -111,10 +111,19 @@ func (l *log) append(entry Entry) {
 		l.runs = append(l.runs, entry.Position)
 	}
 	l.offsets = append(l.offsets, l.offsets[len(l.offsets)-1]+entry.Size())
-	l.cache = append(l.cache, entry)
+	l.cache = enqueue(l.cache, entry)
 	if entry.Kind == EntryConfiguration && entry.Index > l.snapshot.Index {
 		l.configurations = append(l.configurations, configurationAt{entry.Configuration, entry.Index})
 	}
+}
+
+// enqueue is append for a slice whose front is dropped as its end grows. Append's own steps of a quarter would copy
+// each element five times.
+func enqueue[T any](queue []T, element T) []T {
+	if len(queue) == cap(queue) {
+		queue = slices.Grow(queue, max(len(queue), 64))
+	}
+	return append(queue, element)
 }
 
 // truncate drops the entries after an index, and with them their configurations. None of them is committed.
@@ -138,11 +147,13 @@ func (l *log) compact(through uint64) {
 
 func (l *log) firstCached() uint64 { return l.last().Index + 1 - uint64(len(l.cache)) }
 
-func (l *log) evict() {
+// evict drops synced entries from the cache. It keeps a short tail, and more only if all after an index are needed.
+func (l *log) evict(neededAfter uint64) {
 	if l.synced <= l.base.Index {
 		return
 	}
-	if keep := l.within(l.cacheBytes, l.synced) + 1; keep > l.firstCached() {
+	keep := 1 + max(l.within(l.cacheBytes, l.synced), min(l.within(l.cacheBytes/16, l.synced), neededAfter))
+	if keep > l.firstCached() {
 		l.cache = l.cache[keep-l.firstCached():]
 	}
 }

@@ -50,7 +50,7 @@ func (c *Core) Propose(data []byte, leaderOnly bool) (uint64, error) {
 	case leaderOnly:
 		next.only = c.ballot
 	}
-	ps.queue, ps.bytes, ps.last = append(ps.queue, next), ps.bytes+next.size(), next.sequence
+	ps.queue, ps.bytes, ps.last = enqueue(ps.queue, next), ps.bytes+next.size(), next.sequence
 	return next.sequence, nil
 }
 

@@ -44,8 +44,21 @@ func (c *Core) Synced() {
 	}
 	c.storage.write = nil
 	c.log.synced = c.log.submitted
-	c.log.evict()
+	c.log.evict(c.neededAfter())
 	c.leadIfElected()
+}
+
+// neededAfter gives the last entry that has been applied, and sent to every member that answers.
+func (c *Core) neededAfter() uint64 {
+	done := c.applying.handed
+	if c.leading != nil {
+		for _, p := range c.leading.members {
+			if p != c.leading.self && c.answering(p) {
+				done = min(done, p.next-1)
+			}
+		}
+	}
+	return done
 }
 
 // Durable reports whether the ballot, the cluster id and the first entry, if any, are all synced.

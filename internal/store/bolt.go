@@ -14,7 +14,7 @@ import (
 )
 
 // releaseBytes is how much may pass through the mapping before its pages are handed back.
-const releaseBytes = 8 << 20
+const releaseBytes = 4 << 20
 
 // boltFile is raft-boltdb with its failures sorted into ErrFull, ErrCorrupt and fatal ones.
 // One goroutine at a time may change or close it, while any number read.

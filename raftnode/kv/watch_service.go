@@ -6,7 +6,6 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
 
@@ -16,6 +15,11 @@ const (
 	mostWatchers     = 100_000
 	// noWatch stands for a watch's id in a refusal, and in an answer for the whole stream.
 	noWatch = -1
+	// A message costs both ends far more than an event in it. So a stream that has just served many watchers rests for
+	// this long for each, up to longestRest, and the events that come meanwhile share messages.
+	restPerWatcher = 100 * time.Microsecond
+	longestRest    = 20 * time.Millisecond
+	fewWatchers    = 10
 )
 
 // watchService is etcd's Watch service.
@@ -140,6 +144,9 @@ func (s *watchStream) deliver() error {
 	if err := s.sendBatches(batches, revision); err != nil {
 		return err
 	}
+	if len(batches) > fewWatchers {
+		time.Sleep(min(time.Duration(len(batches))*restPerWatcher, longestRest))
+	}
 	if len(behind) > 0 {
 		return s.catchUp(behind)
 	}
@@ -190,57 +197,4 @@ func (s *watchStream) reportProgress(revision int64) error {
 		return s.send(&pb.WatchResponse{Header: header, WatchId: noWatch})
 	}
 	return nil
-}
-
-func (s *watchStream) sendBatches(batches []batch, revision int64) error {
-	header := s.header(revision)
-	for _, b := range batches {
-		b.watcher.quiet = false
-		for rest := b.changes; len(rest) > 0; {
-			count, inside := cut(rest, b.watcher.fragment)
-			response := &pb.WatchResponse{Header: header, WatchId: b.watcher.id, Events: events(rest[:count]), Fragment: inside}
-			if err := s.send(response); err != nil {
-				return err
-			}
-			rest = rest[count:]
-		}
-	}
-	return nil
-}
-
-// cut says how many changes go in one message, and whether that ends it inside a revision.
-func cut(changes []change, fragment bool) (count int, inside bool) {
-	size, whole := int64(0), 0
-	for i, c := range changes {
-		if i > 0 && c.record.modified() != changes[i-1].record.modified() {
-			whole = i
-		}
-		switch size += c.cost(); {
-		case size <= streamChunkBytes:
-		case whole > 0:
-			return whole, false
-		case fragment && i > 0:
-			return i, true
-		}
-	}
-	return len(changes), false
-}
-
-func events(changes []change) []*mvccpb.Event {
-	block := make([]struct {
-		event mvccpb.Event
-		kv    mvccpb.KeyValue
-	}, len(changes))
-	list := make([]*mvccpb.Event, len(changes))
-	for i, c := range changes {
-		list[i] = &block[i].event
-		list[i].Kv = c.record.fill(&block[i].kv)
-		if c.record.deletion() {
-			list[i].Type = mvccpb.Event_DELETE
-		}
-		if c.previous != nil {
-			list[i].PrevKv = c.previous.fill(new(mvccpb.KeyValue))
-		}
-	}
-	return list
 }

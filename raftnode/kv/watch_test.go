@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"quorate.dev/quorate/raftnode/membership"
 )
@@ -41,7 +42,13 @@ func (p *pipe) Recv() (*pb.WatchRequest, error) {
 	}
 }
 
-func (p *pipe) Send(response *pb.WatchResponse) error {
+// Send encodes and decodes, as a connection does.
+func (p *pipe) Send(sent *pb.WatchResponse) error {
+	response := new(pb.WatchResponse)
+	encoded, err := proto.Marshal(sent)
+	if err := errors.Join(err, proto.Unmarshal(encoded, response)); err != nil {
+		return err
+	}
 	select {
 	case p.responses <- response:
 		return nil
