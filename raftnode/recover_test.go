@@ -285,7 +285,7 @@ func TestABadBackupIsRefusedAndNothingChanges(t *testing.T) {
 		}
 	}
 	files, err := os.ReadDir(m.config.DataDir)
-	if err != nil || len(files) != 3 || m.Status().Staged != 0 {
+	if err != nil || len(files) != 4 || m.Status().Staged != 0 {
 		t.Errorf("files: %v, %v; staged: %s", files, err, m.Status().Staged)
 	}
 	c.expect([]string{"kept"}, m)

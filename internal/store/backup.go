@@ -35,10 +35,10 @@ func DecodeSnapshot(file io.Reader, damaged error) (core.Snapshot, io.Reader, er
 	return reader.snapshot, reader, nil
 }
 
-// KeepCopy copies the log and the snapshot into a subdirectory, which is itself a data directory. It replaces an
+// KeepCopy copies the log, the journal and the snapshot into a subdirectory, which is itself a data directory. It replaces an
 // earlier copy.
 func (s *Store) KeepCopy() error {
-	// With these held, the two files belong together.
+	// With these held, the files belong together.
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	s.snapshotMu.Lock()
@@ -60,16 +60,19 @@ func (s *Store) copyFiles(dir string) error {
 	if err := os.Link(s.dir.join(snapshotName), filepath.Join(dir, snapshotName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	path, _, err := s.writePartial(func(file io.Writer) error {
-		// Not through a handle of its own: closing that could release bbolt's lock on some file systems.
-		_, err := io.Copy(file, io.NewSectionReader(s.log.bolt.file, 0, 1<<62))
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err := os.Rename(path, filepath.Join(dir, logName)); err != nil {
-		return errors.Join(err, removeIfPresent(path))
+	// The log comes last, and makes it a member's. It is not read through a handle of its own: closing that could
+	// release bbolt's lock on some file systems.
+	for _, source := range []*os.File{s.log.journal.file, s.log.bolt.file} {
+		path, _, err := s.writePartial(func(file io.Writer) error {
+			_, err := io.Copy(file, io.NewSectionReader(source, 0, 1<<62))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if err := os.Rename(path, filepath.Join(dir, filepath.Base(source.Name()))); err != nil {
+			return errors.Join(err, removeIfPresent(path))
+		}
 	}
 	return syncDirectory(dir)
 }

@@ -19,9 +19,8 @@ const releaseBytes = 4 << 20
 // boltFile is raft-boltdb with its failures sorted into ErrFull, ErrCorrupt and fatal ones.
 // One goroutine at a time may change or close it, while any number read.
 type boltFile struct {
-	db     *raftboltdb.BoltStore
-	file   *os.File // bbolt's own
-	onSync func(time.Duration)
+	db   *raftboltdb.BoltStore
+	file *os.File // bbolt's own
 	// touched counts bytes towards releaseBytes.
 	touched atomic.Int64
 
@@ -29,8 +28,8 @@ type boltFile struct {
 	panicked atomic.Pointer[error]
 }
 
-func openBolt(path string, onSync func(time.Duration)) (*boltFile, error) {
-	b := &boltFile{onSync: onSync}
+func openBolt(path string) (*boltFile, error) {
+	b := &boltFile{}
 	options := &bbolt.Options{
 		Timeout:        time.Millisecond,
 		PageSize:       pageSize,
@@ -38,30 +37,16 @@ func openBolt(path string, onSync func(time.Duration)) (*boltFile, error) {
 		FreelistType:   bbolt.FreelistMapType,
 		NoStatistics:   true,
 		OpenFile: func(name string, flag int, mode os.FileMode) (file *os.File, err error) {
-			if b.file, err = os.OpenFile(name, flag&^os.O_CREATE, mode); err != nil {
-				return nil, err
-			}
-			// Opening commits, and no commit may begin before the last is durable.
-			if err := b.file.Sync(); err != nil {
-				return nil, errors.Join(err, b.file.Close())
-			}
-			return b.file, nil
+			b.file, err = os.OpenFile(name, flag&^os.O_CREATE, mode)
+			return b.file, err
 		},
 	}
-	// meta.go says why one sync for each commit, made here, is enough.
 	err := b.guard(func() (err error) {
-		b.db, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options, NoSync: true, MsgpackUseNewTimeFormat: true})
+		b.db, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options, MsgpackUseNewTimeFormat: true})
 		return err
 	})
 	switch {
 	case err == nil:
-		opening, err := b.transaction()
-		if err == nil {
-			err = b.sync(opening)
-		}
-		if err != nil {
-			return nil, errors.Join(err, b.close())
-		}
 		return b, nil
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, ErrLocked
@@ -129,35 +114,16 @@ func (b *boltFile) commit(change func(transaction uint64) error) error {
 	if err != nil {
 		return err
 	}
-	start := time.Now()
 	if err := b.guard(func() error { return change(before + 1) }); err != nil {
-		// If the meta page was written, nobody knows which commit the disk holds.
+		// If the meta page was written and its sync failed, nobody knows which commit the disk holds.
 		if after, metaErr := b.transaction(); metaErr != nil || after != before {
 			return errors.Join(err, metaErr)
 		}
 		return markFull(err)
 	}
-	if err := b.sync(before + 1); err != nil {
-		return err
-	}
-	if b.onSync != nil {
-		b.onSync(time.Since(start))
-	}
 	if b.touched.Load() >= releaseBytes {
 		b.touched.Store(0)
 		releaseMapping(b.file)
-	}
-	return nil
-}
-
-// sync never gives ErrFull: what a failed sync has left on the disk is unknown.
-func (b *boltFile) sync(transaction uint64) error {
-	if err := b.db.Sync(); err != nil {
-		return err
-	}
-	// A file system that copies on write may have no room for the mark. The commit stands without it.
-	if err := markComplete(b.file, transaction); !errors.Is(markFull(err), ErrFull) {
-		return err
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func procNumber(t *testing.T, file string, labels ...string) int {
 }
 
 func TestLargeCommitIsWrittenOnce(t *testing.T) {
-	const commits, size = 20, 100_000
+	const commits, size = 20, smallAppend + 1
 	s := open(t, t.TempDir())
 	before := procNumber(t, "io", "wchar:")
 	for index := uint64(1); index <= commits; index++ {

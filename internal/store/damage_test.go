@@ -14,7 +14,7 @@ import (
 )
 
 // used gives a store with a history: overridden records, garbage that was deleted, stale pages, a branch page.
-// Its last transaction is an append.
+// Its last transaction is an append, and the last three entries are in the journal.
 func used(t failer, dir string) *Store {
 	s := open(t, dir)
 	identity := s.Identity()
@@ -23,7 +23,7 @@ func used(t failer, dir string) *Store {
 		{Position: position(1, 1), Kind: core.EntryConfiguration, Configuration: configuration},
 	}}))
 	for index := uint64(2); index < 30; index += 2 {
-		appendEntries(t, s, commands(index, index+1, 1, 300))
+		appendToBolt(t, s, commands(index, index+1, 1, 300))
 	}
 	save(t, s, snapshotAt(9, 1), []byte("the state"))
 	must(t, s.Write(&core.Write{Entries: commands(27, 29, 2, 3000), Compact: 9}))
@@ -31,10 +31,17 @@ func used(t failer, dir string) *Store {
 		{Position: position(30, 2), Kind: core.EntryBarrier},
 		{Position: position(31, 2), Kind: core.EntryConfiguration, Configuration: configuration},
 	})
-	for index := uint64(32); index < 36; index++ {
+	appendToBolt(t, s, commands(32, 32, 2, 20))
+	for index := uint64(33); index < 36; index++ {
 		appendEntries(t, s, commands(index, index, 2, 20))
 	}
 	return s
+}
+
+// appendToBolt is appendEntries when the journal is full.
+func appendToBolt(t failer, s *Store, entries []core.Entry) {
+	s.log.journal.free = 0
+	appendEntries(t, s, entries)
 }
 
 func usedImage(t failer) (image, state) {
@@ -121,7 +128,7 @@ func TestPointersToStalePages(t *testing.T) {
 		"a deletion": func(s *Store) *Store { compactTo(t, s, 20); return s },
 		"an append after a deletion": func(s *Store) *Store {
 			compactTo(t, s, 20)
-			appendEntries(t, s, commands(36, 36, 2, 1))
+			appendToBolt(t, s, commands(36, 36, 2, 1))
 			return s
 		},
 	} {
@@ -195,8 +202,9 @@ func TestLostRecords(t *testing.T) {
 		"the identity": func(head) uint64 { return headKey },
 	} {
 		s := used(t, t.TempDir())
+		appendToBolt(t, s, commands(36, 36, 2, 1))
 		lost := key(s.log.head)
-		must(t, s.log.bolt.commit(func(uint64) error { return s.log.bolt.db.DeleteRange(lost, lost) }))
+		must(t, s.log.bolt.db.DeleteRange(lost, lost))
 		if lost != headKey {
 			// With a current head, nothing but the loss itself shows.
 			must(t, s.Write(&core.Write{}))
@@ -238,7 +246,7 @@ func TestDamageWhileOpen(t *testing.T) {
 				s := used(t, t.TempDir())
 				must(t, test.damage(s.log.bolt.file, imageOf(t, s.dir.path)[logName]))
 				if writeFirst {
-					if err := s.Write(&core.Write{Entries: commands(36, 36, 2, 1)}); !errors.Is(err, ErrCorrupt) {
+					if err := s.Write(&core.Write{Entries: commands(36, 36, 2, smallAppend)}); !errors.Is(err, ErrCorrupt) {
 						t.Errorf("a Write gave %v", err)
 					}
 				}

@@ -13,6 +13,7 @@ import (
 // The names in a data directory.
 const (
 	logName       = "quorate.db"
+	journalName   = "quorate.journal"
 	snapshotName  = "quorate.snapshot"
 	corruptName   = "quorate.corrupt"
 	partialPrefix = "quorate.partial-"
@@ -110,7 +111,7 @@ func (d *directory) list() (contents, error) {
 	for _, entry := range entries {
 		_, _, fence := parseFence(entry.Name())
 		switch name, regular := entry.Name(), entry.Type().IsRegular(); {
-		case name == "lost+found", name == copyName && entry.IsDir(), name == reserveName && regular:
+		case name == "lost+found", name == copyName && entry.IsDir(), (name == reserveName || name == journalName) && regular:
 		case name == logName && regular:
 			found.log = true
 		case name == snapshotName && regular:

@@ -95,15 +95,44 @@ func TestF11CompactionMakesRoom(t *testing.T) {
 	}
 	s := open(t, filepath.Join(mount, "data"))
 	for index := uint64(1); index <= 100; index++ {
-		appendEntries(t, s, commands(index, index, 1, 10_000))
+		appendToBolt(t, s, commands(index, index, 1, 10_000))
 	}
 	save(t, s, snapshotAt(100, 1), nil)
 	fill(t, mount)
-	w := &core.Write{Entries: commands(101, 110, 1, 10_000)}
+	w := &core.Write{Entries: commands(101, 130, 1, 10_000)}
 	wantFull(t, s.Write(w))
 	w.Compact = 100
 	must(t, s.Write(w))
-	wantLog(t, reopen(t, s), commands(100, 110, 1, 10_000))
+	wantLog(t, reopen(t, s), commands(100, 130, 1, 10_000))
+}
+
+func TestF11AVoteAndACompactionNeedNoRoomForTheJournal(t *testing.T) {
+	mount := smallDisk(t)
+	if mount == "" {
+		return
+	}
+	s := open(t, filepath.Join(mount, "data"))
+	for index := uint64(1); index <= 20; index++ {
+		appendToBolt(t, s, commands(index, index, 1, 10_000))
+	}
+	for index := uint64(21); index <= 60; index++ {
+		appendEntries(t, s, commands(index, index, 1, 10_000))
+	}
+	save(t, s, snapshotAt(25, 1), nil)
+	identity := s.Identity()
+	identity.Ballot.Round = 2
+	free := fill(t, mount)
+	must(t, s.Write(&core.Write{Identity: &identity, Compact: 25}))
+	if lowest, _ := s.log.bolt.db.FirstIndex(); len(s.log.journaled) != 40 || lowest != headKey {
+		t.Errorf("the journal has %d records, and bbolt begins at key %d", len(s.log.journaled), lowest)
+	}
+	crashed := stateOf(t, open(t, imageOf(t, s.dir.path).writeTo(t, t.TempDir())))
+	if crashed.identity != identity || !sameEntries(crashed.log, commands(21, 60, 1, 10_000)) {
+		t.Errorf("a crash leaves %v and %v", crashed.identity, positions(crashed.log))
+	}
+	free(1 << 20)
+	appendEntries(t, s, commands(61, 61, 1, 10_000))
+	wantLog(t, reopen(t, s), commands(25, 61, 1, 10_000))
 }
 
 func TestF11SnapshotsAndOpenOnAFullDisk(t *testing.T) {
@@ -162,7 +191,7 @@ func TestF11TheReserveGoesToTheLogAndComesBackWithRoomToSpare(t *testing.T) {
 	s = reopen(t, s)
 	must(t, s.HoldReserve(reserve))
 
-	w := &core.Write{Entries: commands(1, 10, 1, 10_000)}
+	w := &core.Write{Entries: commands(1, 30, 1, 10_000)}
 	wantFull(t, s.Write(w))
 	if !s.ReleaseReserve() || s.ReleaseReserve() {
 		t.Fatal("the reserve was not released exactly once")

@@ -25,8 +25,24 @@ func FuzzLogFile(f *testing.F) {
 		found, err := scanLog(bytes.NewReader(damaged), int64(len(damaged)))
 		if err != nil {
 			wantDamage(t, err)
-		} else if found.last != 35 {
+		} else if found.last != 32 {
 			t.Fatalf("the log ends at %d", found.last)
+		}
+	})
+}
+
+func FuzzJournal(f *testing.F) {
+	var empty bytes.Buffer
+	must(f, writeEmptyJournal(&empty))
+	f.Add(uint8(0), uint32(0), uint32(700), []byte("a record"))
+	f.Fuzz(func(t *testing.T, number uint8, start, length uint32, payload []byte) {
+		data := slices.Clone(empty.Bytes())
+		s := sector{1, start, length, payload[:min(len(payload), sectorPayload)]}
+		copy(data[int(number)*sectorBytes:], s.appendTo(nil, int(number)))
+		if records, err := readJournal(data, 1); err != nil {
+			wantDamage(t, err)
+		} else if len(records) > 0 && len(records[0]) != int(length) {
+			t.Fatalf("a record of %d bytes", len(records[0]))
 		}
 	})
 }

@@ -7,38 +7,19 @@ import (
 	"iter"
 	"sort"
 	"sync"
-
-	"github.com/hashicorp/raft"
+	"time"
 
 	"quorate.dev/quorate/internal/core"
 )
 
-const (
-	// reclaimKeys bounds the garbage that one commit deletes, to a few milliseconds of work.
-	reclaimKeys = 2048
-
-	// bbolt rewrites the last leaf at each append, and splits it only at five keys however large they are, so a
-	// large record would be written three or four times. Three empty records after it move it out at once.
-	spacers     = 3
-	spacerAfter = 8 << 10
-)
-
 // raftLog is the identity and the entries. One goroutine at a time may commit, while any number read.
 type raftLog struct {
-	bolt *boltFile
+	bolt    *boltFile
+	journal journal
+	onSync  func(time.Duration)
 	// mu guards layout against readers. The committer reads it without, and never holds mu across I/O.
 	mu sync.Mutex
 	layout
-}
-
-// change is what one transaction does, in the order of the fields.
-type change struct {
-	identity *core.Identity
-	dropAll  bool
-	entries  []core.Entry
-	compact  uint64
-	// snapshot is the index of the durable snapshot.
-	snapshot uint64
 }
 
 // createLog makes a new member.
@@ -51,13 +32,13 @@ func createLog(dir *directory) (err error) {
 	if err := file.Close(); err != nil {
 		return err
 	}
-	h := head{Format: logFormat, FirstKey: 1, NextKey: 1}
+	h := head{Format: logFormat, FirstKey: 1, NextKey: 1, Generation: 1}
 	for h.ID == 0 {
 		var id [8]byte
 		rand.Read(id[:])
 		h.ID = core.ID(le.Uint64(id[:]))
 	}
-	bolt, err := openBolt(file.Name(), nil)
+	bolt, err := openBolt(file.Name())
 	if err != nil {
 		return err
 	}
@@ -70,78 +51,6 @@ func createLog(dir *directory) (err error) {
 // find gives the last span that begins at or before the index, or -1.
 func find(spans []span, index uint64) int {
 	return sort.Search(len(spans), func(i int) bool { return spans[i].first > index }) - 1
-}
-
-// commit makes the change durable, or leaves everything as it was. Then it deletes some garbage.
-func (l *raftLog) commit(c change) error {
-	h, kept, last := l.head, l.spans, l.last
-	h.Snapshot = c.snapshot
-	if c.identity != nil {
-		h.Cluster, h.Ballot = c.identity.Cluster, c.identity.Ballot
-	}
-	if c.dropAll {
-		h.FirstKey, kept = h.NextKey, nil
-	}
-	if len(c.entries) > 0 {
-		if len(kept) == 0 {
-			last = c.snapshot
-		}
-		if first := c.entries[0].Index; first-1 > last {
-			return fmt.Errorf("entry %d cannot follow entry %d", first, last)
-		}
-		kept, last = kept[:find(kept, c.entries[0].Index-1)+1], c.entries[len(c.entries)-1].Index
-	}
-	// The snapshot's last entry stays, so that Open can tell whether the entries after it belong to it.
-	if i := find(kept, min(min(c.compact, c.snapshot)+1, c.snapshot)); i > 0 {
-		h.FirstKey, kept = kept[i].key, kept[i:]
-	}
-	records, added := pack(&h, c.entries)
-	h.Reclaim = 0
-	if l.lowestKey < h.FirstKey {
-		h.Reclaim = min(h.FirstKey, l.lowestKey+reclaimKeys)
-	}
-	if err := l.bolt.put(records, &h); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	l.head, l.spans, l.last = h, append(kept, added...), last
-	l.mu.Unlock()
-	return l.reclaim()
-}
-
-// pack turns entries into records, and moves the head past them.
-func pack(h *head, entries []core.Entry) (records []*raft.Log, spans []span) {
-	size := 0
-	add := func() {
-		var data []byte
-		data, h.LastSum, entries = encodeRecord(h.NextKey, h.LastSum, entries)
-		records = append(records, &raft.Log{Index: h.NextKey, Data: data})
-		h.NextKey++
-		size += len(data)
-	}
-	for len(entries) > 0 {
-		spans = append(spans, span{first: entries[0].Index, key: h.NextKey})
-		add()
-	}
-	if size >= spacerAfter {
-		for range spacers {
-			add()
-		}
-	}
-	return records, spans
-}
-
-func (l *raftLog) reclaim() error {
-	if l.head.Reclaim == 0 {
-		return nil
-	}
-	err := l.bolt.deleteBelow(l.head.Reclaim)
-	if err == nil {
-		l.lowestKey = l.head.Reclaim
-	} else if errors.Is(err, ErrFull) {
-		return nil // The next commit tries again.
-	}
-	return err
 }
 
 // locate gives the record that holds the index, or else the first that is later, and its last index that counts.
@@ -158,8 +67,18 @@ func (l *raftLog) locate(index uint64) (at span, last uint64, found bool) {
 	return l.spans[i], l.last, true
 }
 
+func (l *raftLog) get(key uint64) ([]byte, error) {
+	l.mu.Lock()
+	journaled := l.journaled
+	l.mu.Unlock()
+	if len(journaled) > 0 && key >= journaled[0].Index {
+		return journaled[key-journaled[0].Index].Data, nil
+	}
+	return l.bolt.get(key)
+}
+
 func (l *raftLog) read(at span, last uint64) ([]core.Entry, error) {
-	data, err := l.bolt.get(at.key)
+	data, err := l.get(at.key)
 	if err != nil {
 		return nil, err
 	}
@@ -200,4 +119,17 @@ func (l *raftLog) entries(from uint64) iter.Seq2[core.Entry, error] {
 			next, begun = last+1, true
 		}
 	}
+}
+
+func (l *raftLog) close() (err error) {
+	if l.bolt != nil {
+		err = l.bolt.close()
+	}
+	if l.journal.file != nil {
+		err = errors.Join(err, l.journal.file.Close())
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.journaled = nil
+	return err
 }

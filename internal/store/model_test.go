@@ -127,8 +127,8 @@ func (m *machine) write(t *rapid.T) {
 	}
 }
 
-// crash stops a Write at each of its transactions, and also by a loss of power in the middle of that
-// transaction. Each such disk must open as a prefix of the Write. One of them carries on.
+// crash stops a Write at each of its commits, and also within each: before bbolt's meta page was written, or with part
+// of a record in the journal. Each such disk must open as a prefix of the Write. One of them carries on.
 func (m *machine) crash(t *rapid.T) {
 	w, steps := m.drawWrite(t)
 	disks := []image{imageOf(t, m.dir)}
@@ -136,7 +136,8 @@ func (m *machine) crash(t *rapid.T) {
 	m.afterSync = func() {
 		after := imageOf(t, m.dir)
 		torn := maps.Clone(after)
-		torn[logName] = losePower(t, disks[len(disks)-1][logName], after[logName], random)
+		torn[logName] = slices.Concat(disks[len(disks)-1][logName][:2*pageSize], after[logName][2*pageSize:])
+		torn[journalName] = losePower(disks[len(disks)-1][journalName], after[journalName], random)
 		disks = append(disks, torn, after)
 	}
 	must(t, m.store.Write(w))

@@ -12,7 +12,7 @@ import (
 
 // Options tune a Store. The zero value is ready for use.
 type Options struct {
-	// OnSync, if set, is told how long each transaction of the log took, its sync included.
+	// OnSync, if set, is told how long each commit of the log took, its syncs included.
 	// It runs inside Open and Write.
 	OnSync func(time.Duration)
 	// MustExist refuses to make a new member.
@@ -29,15 +29,18 @@ func Open(dir string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, &OpenError{Dir: dir, Err: markFull(err)}
 	}
-	s := &Store{dir: locked, log: &raftLog{}}
+	s := &Store{dir: locked, log: &raftLog{onSync: func(time.Duration) {}}}
+	if options.OnSync != nil {
+		s.log.onSync = options.OnSync
+	}
 	s.current.Store(&storedSnapshot{})
-	if err := s.open(options); err != nil {
+	if err := s.open(); err != nil {
 		return nil, &OpenError{Dir: dir, Identity: s.Identity(), Err: errors.Join(markFull(err), s.Close())}
 	}
 	return s, nil
 }
 
-func (s *Store) open(options Options) error {
+func (s *Store) open() error {
 	found, err := s.dir.list()
 	if err != nil {
 		return err
@@ -51,24 +54,22 @@ func (s *Store) open(options Options) error {
 		}
 	}
 	if !found.log {
-		if err := createLog(s.dir); err != nil {
+		if err := s.create(); err != nil {
 			return err
 		}
-		if s.log.layout, err = scanLogFile(s.dir.join(logName)); err != nil {
-			return err
-		}
-	}
-	if s.log.torn {
-		if err := undoCommit(s.dir.join(logName)); err != nil {
+		if s.log.layout, err = scanLogFiles(s.dir); err != nil {
 			return err
 		}
 	}
-	// A killed process may have left a rename or a commit that can be seen and is not durable. This syncs the
-	// one, and opening bbolt syncs the other.
-	if err := s.dir.handle.Sync(); err != nil {
+	if s.log.journal.file, err = os.OpenFile(s.dir.join(journalName), os.O_RDWR, 0); err != nil {
 		return err
 	}
-	if s.log.bolt, err = openBolt(s.dir.join(logName), options.OnSync); err != nil {
+	// A killed process may have left a rename or a commit that can be seen and is not durable. Opening bbolt syncs
+	// its own file.
+	if err := errors.Join(s.dir.handle.Sync(), s.log.journal.file.Sync()); err != nil {
+		return err
+	}
+	if s.log.bolt, err = openBolt(s.dir.join(logName)); err != nil {
 		return err
 	}
 	if err := s.reconcile(); err != nil {
@@ -77,12 +78,24 @@ func (s *Store) open(options Options) error {
 	return makeDirectory(s.AppDir())
 }
 
+// create makes the journal first: without the log, it is what a crash left behind.
+func (s *Store) create() error {
+	path, _, err := s.writePartial(writeEmptyJournal)
+	if err != nil {
+		return err
+	}
+	if err := s.dir.publish(path, journalName); err != nil {
+		return errors.Join(err, removeIfPresent(path))
+	}
+	return createLog(s.dir)
+}
+
 // verify reads everything and changes nothing. Reasons to leave the directory alone come before corruption,
 // because a corrupt member's disk is thrown away.
 func (s *Store) verify(found contents) error {
 	var logErr, snapshotErr error
 	if found.log {
-		s.log.layout, logErr = scanLogFile(s.dir.join(logName))
+		s.log.layout, logErr = scanLogFiles(s.dir)
 	} else if found.snapshot || found.appData {
 		logErr = corrupt("the log is missing")
 	}

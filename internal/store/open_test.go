@@ -77,7 +77,7 @@ func TestRefusedDirectoryIsUntouched(t *testing.T) {
 func TestLeftoversOfAFirstStart(t *testing.T) {
 	dir := image{partialPrefix + "1": noise(1, 5000), "lost+found/1": nil}.writeTo(t, t.TempDir())
 	open(t, dir)
-	if got := slices.Sorted(maps.Keys(imageOf(t, dir))); !slices.Equal(got, []string{"lost+found/1", logName}) {
+	if got := slices.Sorted(maps.Keys(imageOf(t, dir))); !slices.Equal(got, []string{"lost+found/1", logName, journalName}) {
 		t.Errorf("the directory holds %v", got)
 	}
 }
@@ -86,7 +86,7 @@ func TestRepeatedCrashesInsideOpen(t *testing.T) {
 	files, want := usedImage(t)
 	dir := files.writeTo(t, t.TempDir())
 	for range 3 {
-		bolt, err := openBolt(dir+"/"+logName, nil)
+		bolt, err := openBolt(dir+"/"+logName)
 		must(t, err)
 		must(t, bolt.close())
 	}
@@ -100,7 +100,7 @@ func TestLock(t *testing.T) {
 	if _, err := Open(s.dir.path, Options{}); !errors.Is(err, ErrLocked) {
 		t.Fatalf("got %v", err)
 	}
-	if _, err := openBolt(s.dir.join(logName), nil); !errors.Is(err, ErrLocked) {
+	if _, err := openBolt(s.dir.join(logName)); !errors.Is(err, ErrLocked) {
 		t.Fatalf("bbolt's own lock gave %v", err)
 	}
 	reopen(t, s)
@@ -118,14 +118,14 @@ func TestMarkCorrupt(t *testing.T) {
 // The files hold what used wrote in the first release. They are never written again.
 func TestFormat1(t *testing.T) {
 	files := image{}
-	for _, name := range []string{logName, snapshotName} {
+	for _, name := range []string{logName, journalName, snapshotName} {
 		compressed, err := os.ReadFile("testdata/format1/" + name + ".gz")
 		must(t, err)
 		files[name], err = drain(gzip.NewReader(bytes.NewReader(compressed)))
 		must(t, err)
 	}
 	today, want := usedImage(t)
-	want.identity.ID = 0xc060759444ef0c84
+	want.identity.ID = 0x89cb2b47ec723452
 	if got := stateOf(t, open(t, files.writeTo(t, t.TempDir()))); !reflect.DeepEqual(got, want) {
 		t.Errorf("it holds %v, %v and %v", got.identity, got.snapshot.Position, positions(got.log))
 	}

@@ -3,6 +3,8 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"hash/fnv"
 	"io"
 	"math"
 )
@@ -16,15 +18,50 @@ const (
 	pageHeader   = 16 // id 8, flags 2, count 2, overflow 4
 	elementBytes = 16 // leaf: flags 4, offset 4, key size 4, value size 4; branch: offset 4, key size 4, page 8
 	bucketHeader = 16 // root page 8, sequence 8
+	metaBytes    = 64
 	branchFlag   = 1
 	leafFlag     = 2
 	bucketFlag   = 1
+	boltMagic    = 0xED0CDAED
+	boltVersion  = 2
 	noFreelist   = math.MaxUint64
 	maxTreeDepth = 64
 	logsBucket   = "logs"
 )
 
 var native = binary.NativeEndian
+
+// meta is one of the two pages that bbolt commits to in turn.
+type meta struct {
+	root, freelist, pages, transaction uint64
+}
+
+// readMetas fails if either is damaged, since that may have been the newer; it then still gives the other.
+// A crash cannot tear one: it lies within a sector.
+func readMetas(file io.ReaderAt) (newer, older meta, damage error) {
+	var b [metaBytes]byte
+	for page := range int64(2) {
+		_, err := file.ReadAt(b[:], page*pageSize+pageHeader)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return meta{}, meta{}, err
+		}
+		sum := fnv.New64a()
+		sum.Write(b[:56])
+		if err != nil || native.Uint64(b[56:]) != sum.Sum64() ||
+			native.Uint32(b[0:]) != boltMagic || native.Uint32(b[4:]) != boltVersion || native.Uint32(b[8:]) != pageSize {
+			damage = corrupt("meta page %d of the log is damaged", page)
+			continue
+		}
+		older = meta{
+			root: native.Uint64(b[16:]), freelist: native.Uint64(b[32:]),
+			pages: native.Uint64(b[40:]), transaction: native.Uint64(b[48:]),
+		}
+		if older.transaction >= newer.transaction {
+			newer, older = older, newer
+		}
+	}
+	return newer, older, damage
+}
 
 // element is a key with its value in a leaf, or with its child in a branch.
 type element struct {

@@ -21,7 +21,7 @@ const (
 
 var le = binary.LittleEndian
 
-// head is rewritten in every commit. It holds the identity, and says what else must be there.
+// head is rewritten in every transaction. It holds the identity, and says what else must be there.
 type head struct {
 	Format  uint32
 	ID      core.ID
@@ -38,6 +38,8 @@ type head struct {
 	Transaction uint64
 	// Reclaim, unless zero, announces one more transaction, which deletes the keys below it.
 	Reclaim uint64
+	// Generation is that of the journal's records, which go on from NextKey.
+	Generation uint64
 }
 
 func (h *head) identity() core.Identity {
@@ -81,7 +83,7 @@ func decodeHead(data []byte) (head, error) {
 	}
 	var h head
 	n, err := binary.Decode(body, le, &h)
-	if err != nil || n != len(body) || h.Format != logFormat || h.ID == 0 || h.FirstKey > h.NextKey {
+	if err != nil || n != len(body) || h.Format != logFormat || h.ID == 0 || h.Generation == 0 || h.FirstKey > h.NextKey {
 		return head{}, corrupt("the member's identity is malformed")
 	}
 	return h, nil

@@ -24,12 +24,13 @@ type layout struct {
 	last uint64
 	// lowestKey is where the garbage begins.
 	lowestKey uint64
-	// torn: the file's last commit was cut short, and this is the one before.
-	torn bool
+	// journaled are the last records, which only the journal holds. The head here counts them in.
+	journaled []*raft.Log
 }
 
-func scanLogFile(path string) (layout, error) {
-	file, err := os.Open(path)
+// scanLogFiles verifies the log and its journal, and changes nothing.
+func scanLogFiles(dir *directory) (layout, error) {
+	file, err := os.Open(dir.join(logName))
 	if err != nil {
 		return layout{}, err
 	}
@@ -38,7 +39,30 @@ func scanLogFile(path string) (layout, error) {
 	if err == nil {
 		found, err = scanLog(file, info.Size())
 	}
-	return found, errors.Join(err, file.Close())
+	if err := errors.Join(err, file.Close()); err != nil {
+		return found, err
+	}
+	records, err := readJournalFile(dir.join(journalName), found.head.Generation)
+	for i := 0; i < len(records) && err == nil; i++ {
+		err = found.replay(records[i])
+	}
+	return found, err
+}
+
+// replay adds a record of the journal.
+func (y *layout) replay(data []byte) error {
+	key := y.head.NextKey
+	r, err := decodeRecord(key, data)
+	switch {
+	case err != nil:
+		return err
+	case r.previousSum != y.head.LastSum || len(r.entries) == 0 || len(y.spans) > 0 && r.entries[0].Index-1 > y.last:
+		return corrupt("log record %d, in the journal, does not follow the one before", key)
+	}
+	y.makeWay(r.entries)
+	y.spans, y.journaled = append(y.spans, span{first: r.entries[0].Index, key: key}), append(y.journaled, &raft.Log{Index: key, Data: data})
+	y.head.NextKey, y.head.LastSum = key+1, r.sum
+	return nil
 }
 
 // scanLog verifies a whole log file, and changes nothing. It gives the head even on failure, if it got that far.
@@ -47,31 +71,20 @@ func scanLog(file io.ReaderAt, size int64) (layout, error) {
 	if newer.pages == 0 && damage != nil {
 		return layout{}, damage
 	}
-	found, err := scanCommit(file, size, newer, older)
-	switch {
+	s := scanner{decoder: codec.NewDecoderBytes(nil, &codec.MsgpackHandle{})}
+	err := walkLog(file, size, newer, s.visit)
+	slices.Reverse(s.spans)
+	switch h := s.head; {
 	case errors.Is(err, ErrNewerFormat):
 	case damage != nil:
 		err = damage
-	case errors.Is(err, ErrCorrupt) && !newer.complete && older.transaction+1 == newer.transaction:
-		// What came before the older one is overwritten, so it may have been an empty commit.
-		found, err = scanCommit(file, size, older, older)
-		found.torn = true
-	}
-	return found, err
-}
-
-func scanCommit(file io.ReaderAt, size int64, commit, previous meta) (layout, error) {
-	s := scanner{decoder: codec.NewDecoderBytes(nil, &codec.MsgpackHandle{})}
-	err := walkLog(file, size, commit, s.visit)
-	slices.Reverse(s.spans)
-	switch h := s.head; {
 	case err != nil:
 	case h.ID == 0:
 		err = corrupt("the member's identity is missing")
 	case s.wantKey != h.FirstKey:
 		err = corrupt("log record %d is missing", s.wantKey-1)
-	case !s.headIsCurrent(commit, previous):
-		err = corrupt("the log is that of commit %d, and should be that of %d", h.Transaction, commit.transaction)
+	case !s.headIsCurrent(newer, older):
+		err = corrupt("the log is that of commit %d, and should be that of %d", h.Transaction, newer.transaction)
 	}
 	return s.layout, err
 }

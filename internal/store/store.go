@@ -1,4 +1,4 @@
-// Package store is one member's data directory: its identity and log on raft-boltdb, and its newest snapshot.
+// Package store is one member's data directory: its identity and log on raft-boltdb, with a journal in front, and its newest snapshot.
 // docs/formats.md gives the layout.
 //
 // What a call has stored survives any crash. What is read is exactly what was stored, or the error is ErrCorrupt.
@@ -139,8 +139,5 @@ func (s *Store) Close() error {
 	}
 	s.failed = ErrClosed
 	err := s.discard(func(*Received) bool { return true })
-	if s.log.bolt != nil {
-		err = errors.Join(err, s.log.bolt.close())
-	}
-	return errors.Join(err, unlockAndClose(s.dir.handle))
+	return errors.Join(err, s.log.close(), unlockAndClose(s.dir.handle))
 }

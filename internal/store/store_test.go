@@ -108,7 +108,7 @@ func TestCompactionGoesInChunks(t *testing.T) {
 	// Spacers make four keys of each commit.
 	const last = reclaimKeys/4 + 100
 	for index := uint64(1); index <= last; index++ {
-		appendEntries(t, s, commands(index, index, 1, spacerAfter))
+		appendToBolt(t, s, commands(index, index, 1, spacerAfter))
 	}
 	save(t, s, snapshotAt(last, 1), nil)
 	must(t, s.Write(&core.Write{Compact: last}))

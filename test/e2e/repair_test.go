@@ -15,7 +15,7 @@ import (
 	"quorate.dev/quorate/test/e2e/lab"
 )
 
-const logFile, snapshotFile = "quorate.db", "quorate.snapshot"
+const logFile, journalFile, snapshotFile = "quorate.db", "quorate.journal", "quorate.snapshot"
 
 // awaitVoters gives the time at which the leader first has settled voters that meet the condition.
 func awaitVoters(cluster *lab.Cluster, leaders []string, met func(*membership.Configuration) bool) time.Time {
@@ -96,7 +96,10 @@ func TestF3DamagedAndRolledBackVolumes(t *testing.T) {
 	}
 	rollBack := func(dir string) {
 		thaw := cluster.Freeze("demo-1")
-		log, snapshot := read(filepath.Join(dir, logFile)), read(filepath.Join(dir, snapshotFile))
+		files := map[string][]byte{}
+		for _, name := range []string{logFile, journalFile, snapshotFile} {
+			files[name] = read(filepath.Join(dir, name))
+		}
 		thaw()
 		id, copied := cluster.Node("demo-1").ID, cluster.AwaitLeader("demo-0").Last.Index
 		cluster.Await("the leader to see it acknowledge more", func() error {
@@ -104,11 +107,12 @@ func TestF3DamagedAndRolledBackVolumes(t *testing.T) {
 			return lab.Expect(leader.ProgressOf(id).Match > copied, "%+v", leader.Progress)
 		})
 		cluster.Freeze("demo-1")
-		cluster.Must(os.WriteFile(filepath.Join(dir, logFile), log, 0o600))
-		cluster.Must(os.WriteFile(filepath.Join(dir, snapshotFile), snapshot, 0o600))
+		for name, data := range files {
+			cluster.Must(os.WriteFile(filepath.Join(dir, name), data, 0o600))
+		}
 	}
 
-	for _, harm := range []func(dir string){flip(snapshotFile, "preload/0/0"), flip(logFile, "/key/"), rollBack} {
+	for _, harm := range []func(dir string){flip(snapshotFile, "preload/0/0"), flip(journalFile, "/key/"), rollBack} {
 		cluster.MoveLeader("demo-0")
 		writer.AwaitWrites()
 		before, claim, dir := cluster.AwaitReady(3, 0), cluster.Objects()[cluster.Claim(1)], cluster.DataDir(1)

@@ -15,7 +15,7 @@ import (
 	"quorate.dev/quorate/raftnode/membership"
 )
 
-const logFile, snapshotFile = "quorate.db", "quorate.snapshot"
+const logFile, journalFile, snapshotFile = "quorate.db", "quorate.journal", "quorate.snapshot"
 
 // damage changes a file in place, as a disk would under a process that has it open.
 func (c *cluster) damage(m *member, name string, harm func([]byte) []byte) {
@@ -95,7 +95,9 @@ func TestDamageInEachKindOfFileIsNeverServed(t *testing.T) {
 		harm       func([]byte) []byte
 		want       int
 	}{
-		{"a flipped value", logFile, flipIn("latest/"), corrupt},
+		{"a flipped value", logFile, flipIn("stored/"), corrupt},
+		{"a flipped value", journalFile, flipIn("latest/"), corrupt},
+		{"cut short", journalFile, func(data []byte) []byte { return data[:10_000] }, corrupt},
 		{"a torn meta page", logFile, func(data []byte) []byte { clear(data[4096+40 : 8192]); return data }, corrupt},
 		{"cut short", logFile, func(data []byte) []byte { return data[:10_000] }, corrupt},
 		{"any bit", logFile, func(data []byte) []byte { data[random.IntN(len(data))] ^= 4; return data }, either},
@@ -105,7 +107,11 @@ func TestDamageInEachKindOfFileIsNeverServed(t *testing.T) {
 		{"overwritten and cut", "quorate.reserve", func([]byte) []byte { return []byte("noise") }, sound},
 	} {
 		t.Log(test.file+":", test.name)
-		c.fill(victim, "latest/", 1, 64)
+		if test.file == logFile {
+			// This is too large for the journal.
+			c.fill(victim, "stored/", 1, 300<<10)
+		}
+		c.fill(victim, "latest/", 2, 64)
 		want := c.sameData(members...)
 		c.awaitStatus(victim, "a snapshot", func(s membership.Status) bool { return s.Snapshot > 0 })
 		// A member applies what is committed even before its own disk has it.

@@ -17,3 +17,6 @@ func allocate(file *os.File, bytes int64) error {
 		}
 	}
 }
+
+// syncData leaves out the time of the last write, which would cost a commit of the file system's own journal.
+func syncData(file *os.File) error { return syscall.Fdatasync(int(file.Fd())) }
