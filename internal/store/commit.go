@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// reclaimKeys bounds the garbage that one commit deletes, to a few milliseconds of work.
+	// reclaimKeys take a few milliseconds to delete.
 	reclaimKeys = 2048
 
 	// bbolt rewrites the last leaf at each append, and splits it only at five keys however large they are, so a
@@ -40,7 +40,7 @@ func (l *raftLog) commit(c change) error {
 		h.Cluster, h.Ballot = c.identity.Cluster, c.identity.Ballot
 	}
 	if c.dropAll {
-		h.FirstKey, next.spans = h.NextKey, nil
+		next.dropSpans(len(next.spans), h.NextKey)
 	}
 	if len(c.entries) > 0 {
 		if len(next.spans) == 0 {
@@ -53,12 +53,9 @@ func (l *raftLog) commit(c change) error {
 	}
 	// The snapshot's last entry stays, so that Open can tell whether the entries after it belong to it.
 	if i := find(next.spans, min(min(c.compact, c.snapshot)+1, c.snapshot)); i > 0 {
-		h.FirstKey, next.spans = next.spans[i].key, next.spans[i:]
+		next.dropSpans(i, next.spans[i].key)
 	}
-	h.Reclaim = 0
-	if l.lowestKey < h.FirstKey {
-		h.Reclaim = min(h.FirstKey, l.lowestKey+reclaimKeys)
-	}
+	h.Reclaim = next.nextReclaim()
 	onlyAppends := *h == l.head && h.Reclaim == 0
 	records, added := pack(h, c.entries)
 
@@ -85,13 +82,38 @@ func (y *layout) makeWay(entries []core.Entry) {
 	y.spans, y.last = y.spans[:find(y.spans, entries[0].Index-1)+1], entries[len(entries)-1].Index
 }
 
+// dropSpans makes garbage of the first spans, and of all else below a key.
+func (y *layout) dropSpans(count int, below uint64) {
+	bytes := 0
+	for _, s := range y.spans[:count] {
+		if bytes += s.bytes; bytes >= releaseBytes {
+			y.stops, bytes = append(y.stops, s.key+1), 0
+		}
+	}
+	y.head.FirstKey, y.spans = below, y.spans[count:]
+}
+
+// nextReclaim bounds the garbage that one commit deletes. bbolt reads all of it, which takes time and memory.
+func (y *layout) nextReclaim() uint64 {
+	if y.lowestKey >= y.head.FirstKey {
+		return 0
+	}
+	for len(y.stops) > 0 && y.stops[0] <= y.lowestKey {
+		y.stops = y.stops[1:]
+	}
+	below := min(y.head.FirstKey, y.lowestKey+reclaimKeys)
+	if len(y.stops) > 0 {
+		return min(below, y.stops[0])
+	}
+	return below
+}
+
 // pack turns entries into records, and moves the head past them.
 func pack(h *head, entries []core.Entry) (records []*raft.Log, spans []span) {
 	for len(entries) > 0 {
-		spans = append(spans, span{first: entries[0].Index, key: h.NextKey})
-		var record *raft.Log
-		record, entries = packOne(h, entries)
-		records = append(records, record)
+		record, rest := packOne(h, entries)
+		records, spans = append(records, record), append(spans, span{entries[0].Index, record.Index, len(record.Data)})
+		entries = rest
 	}
 	return records, spans
 }

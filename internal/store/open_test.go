@@ -86,7 +86,7 @@ func TestRepeatedCrashesInsideOpen(t *testing.T) {
 	files, want := usedImage(t)
 	dir := files.writeTo(t, t.TempDir())
 	for range 3 {
-		bolt, err := openBolt(dir+"/"+logName)
+		bolt, err := openBolt(dir + "/" + logName)
 		must(t, err)
 		must(t, bolt.close())
 	}

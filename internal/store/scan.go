@@ -14,6 +14,7 @@ import (
 // span finds a record. Its entries count from first up to the next span's first.
 type span struct {
 	first, key uint64
+	bytes      int
 }
 
 // layout says what the log holds, and where.
@@ -24,6 +25,8 @@ type layout struct {
 	last uint64
 	// lowestKey is where the garbage begins.
 	lowestKey uint64
+	// stops are keys that cut the garbage into pieces of about releaseBytes, where its size is known.
+	stops []uint64
 	// journaled are the last records, which only the journal holds. The head here counts them in.
 	journaled []*raft.Log
 }
@@ -60,7 +63,7 @@ func (y *layout) replay(data []byte) error {
 		return corrupt("log record %d, in the journal, does not follow the one before", key)
 	}
 	y.makeWay(r.entries)
-	y.spans, y.journaled = append(y.spans, span{first: r.entries[0].Index, key: key}), append(y.journaled, &raft.Log{Index: key, Data: data})
+	y.spans, y.journaled = append(y.spans, span{r.entries[0].Index, key, len(data)}), append(y.journaled, &raft.Log{Index: key, Data: data})
 	y.head.NextKey, y.head.LastSum = key+1, r.sum
 	return nil
 }
@@ -155,6 +158,6 @@ func (s *scanner) visitRecord(key uint64, data []byte) error {
 	} else if following-1 > last {
 		return corrupt("the log lacks entries %d to %d", last+1, following-1)
 	}
-	s.spans = append(s.spans, span{first: first, key: key})
+	s.spans = append(s.spans, span{first, key, len(data)})
 	return nil
 }

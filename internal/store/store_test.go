@@ -105,10 +105,9 @@ func TestBadWriteStoresNothing(t *testing.T) {
 
 func TestCompactionGoesInChunks(t *testing.T) {
 	s := open(t, t.TempDir())
-	// Spacers make four keys of each commit.
-	const last = reclaimKeys/4 + 100
+	const last = reclaimKeys + 100
 	for index := uint64(1); index <= last; index++ {
-		appendToBolt(t, s, commands(index, index, 1, spacerAfter))
+		appendEntries(t, s, commands(index, index, 1, 10))
 	}
 	save(t, s, snapshotAt(last, 1), nil)
 	must(t, s.Write(&core.Write{Compact: last}))
@@ -118,9 +117,21 @@ func TestCompactionGoesInChunks(t *testing.T) {
 	}
 	must(t, s.Write(&core.Write{}))
 	for _, s := range []*Store{s, s2} {
-		wantLog(t, s, commands(last, last, 1, spacerAfter))
+		wantLog(t, s, commands(last, last, 1, 10))
 		if lowest, _ := s.log.bolt.db.FirstIndex(); lowest != s.log.head.FirstKey {
 			t.Errorf("garbage is left from key %d to %d", lowest, s.log.head.FirstKey)
+		}
+	}
+}
+
+func TestLargeGarbageGoesInPieces(t *testing.T) {
+	s := open(t, t.TempDir())
+	appendEntries(t, s, commands(1, 7, 1, releaseBytes/2))
+	save(t, s, snapshotAt(7, 1), nil)
+	for _, want := range []uint64{3, 5, 7} {
+		must(t, s.Write(&core.Write{Compact: 7}))
+		if lowest, _ := s.log.bolt.db.FirstIndex(); lowest != want {
+			t.Errorf("bbolt begins at key %d, not %d", lowest, want)
 		}
 	}
 }
