@@ -16,7 +16,7 @@ const (
 	// busyWithin is the time between two collections below which it counts as busy.
 	busyWithin = 10 * time.Second
 	// leastPercent keeps the cost of collecting a large heap in proportion to what is allocated.
-	leastPercent = 25
+	leastPercent = 30
 )
 
 // Live gives the bytes that the last collection found in use.

@@ -11,7 +11,7 @@ const (
 	// leaseGrace is how long a new leader expires nothing, unless a lease's whole life is shorter. There may have
 	// been no quorum to renew it with.
 	leaseGrace = 10 * time.Second
-	// leasesPerCommand bounds the renewals or expiries in one command.
+	// leasesPerCommand bounds the expiries in one command.
 	leasesPerCommand = 1024
 )
 

@@ -11,6 +11,9 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
 
+// waitingRenewals of one stream share a command. Some clients open a stream for each, and pay for the room each time.
+const waitingRenewals = 127
+
 // leaseService is etcd's Lease service.
 type leaseService struct {
 	pb.UnimplementedLeaseServer
@@ -48,7 +51,7 @@ func (s leaseService) LeaseRevoke(ctx context.Context, request *pb.LeaseRevokeRe
 func (s leaseService) LeaseKeepAlive(stream pb.Lease_LeaseKeepAliveServer) error {
 	ctx, end := s.streamContext(stream.Context())
 	defer end(nil)
-	requests := receive(ctx, end, leasesPerCommand, func() (int64, error) {
+	requests := receive(ctx, end, waitingRenewals, func() (int64, error) {
 		request, err := stream.Recv()
 		return request.GetID(), err
 	})
@@ -83,7 +86,7 @@ func gather(ctx context.Context, requests <-chan int64) ([]int64, error) {
 			return nil, io.EOF
 		}
 		ids := []int64{id}
-		for range min(len(requests), leasesPerCommand-1) {
+		for range len(requests) {
 			ids = append(ids, <-requests)
 		}
 		return ids, nil

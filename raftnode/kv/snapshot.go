@@ -3,6 +3,7 @@ package kv
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -89,15 +90,8 @@ func saveRecord(out *bufio.Writer, tag byte, r record) error {
 }
 
 func load(snapshot io.Reader) (*state, error) {
-	in := bufio.NewReaderSize(snapshot, snapshotBuffer)
 	s := newState()
-	revision, err := s.loadHeader(in)
-	if err == nil {
-		err = s.loadItems(in)
-	}
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
+	revision, err := s.decode(snapshot, s.loadBase, s.loadEvent)
 	if err != nil {
 		return nil, err
 	}
@@ -108,13 +102,26 @@ func load(snapshot io.Reader) (*state, error) {
 	if s.revision != revision {
 		return nil, fmt.Errorf("%w: its history ends at revision %d, not %d", errMalformed, s.revision, revision)
 	}
-	if _, err := in.ReadByte(); err == nil {
-		return nil, fmt.Errorf("%w: data follows its end", errMalformed)
-	} else if !errors.Is(err, io.EOF) {
-		return nil, err
-	}
 	s.compact(s.compacted)
 	return s, nil
+}
+
+// decode gives the records to base and event, and takes all else into the state.
+func (s *state) decode(snapshot io.Reader, base, event func(record) (fits bool)) (revision int64, err error) {
+	in := bufio.NewReaderSize(snapshot, snapshotBuffer)
+	if revision, err = s.loadHeader(in); err == nil {
+		err = s.loadItems(in, base, event)
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return 0, err
+	}
+	if _, err := in.ReadByte(); !errors.Is(err, io.EOF) {
+		return 0, cmp.Or(err, fmt.Errorf("%w: data follows its end", errMalformed))
+	}
+	return revision, nil
 }
 
 func (s *state) loadHeader(in io.Reader) (revision int64, err error) {
@@ -141,7 +148,7 @@ func (s *state) loadHeader(in io.Reader) (revision int64, err error) {
 	return numbers.Revision, nil
 }
 
-func (s *state) loadItems(in *bufio.Reader) error {
+func (s *state) loadItems(in *bufio.Reader, base, event func(record) bool) error {
 	for {
 		tag, err := in.ReadByte()
 		if err != nil || tag == tagEnd {
@@ -149,9 +156,9 @@ func (s *state) loadItems(in *bufio.Reader) error {
 		}
 		switch tag {
 		case tagBase:
-			err = loadInto(in, s.loadBase)
+			err = loadInto(in, base)
 		case tagEvent:
-			err = loadInto(in, s.loadEvent)
+			err = loadInto(in, event)
 		case tagLease:
 			err = s.loadLease(in)
 		case tagURL:

@@ -193,9 +193,10 @@ func (s *Store) Restore(snapshot io.Reader) error {
 	return nil
 }
 
-// CheckSnapshot loads a snapshot as Restore does, and drops it.
+// CheckSnapshot reads a snapshot to its end, and keeps none of its keys: a member that serves has no room for them.
 func (s *Store) CheckSnapshot(snapshot io.Reader) error {
-	_, err := load(snapshot)
+	anywhere := func(record) bool { return true }
+	_, err := newState().decode(snapshot, anywhere, anywhere)
 	return err
 }
 
