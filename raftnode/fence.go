@@ -2,6 +2,7 @@ package raftnode
 
 import (
 	"errors"
+	"time"
 
 	"quorate.dev/quorate/internal/core"
 	"quorate.dev/quorate/internal/store"
@@ -12,13 +13,13 @@ import (
 // also after a restart. Naming its own cluster, here or in Config.ClusterID, undoes that.
 //
 // Fence every member that answers with the id of the new cluster before Recover or Restore. One that did not
-// answer fences itself when it next reaches the member that went on.
+// answer fences itself when it reaches the member that went on. To undo that for good, stop that member first.
 func (n *Node) Fence(only membership.ClusterID) error {
 	n.refounding.Lock()
 	defer n.refounding.Unlock()
 	if held := n.Status().Cluster; only == held && n.store != nil {
 		if lifted, _ := n.store.Fence(held); lifted != 0 {
-			n.overruled = lifted
+			n.hearsay.overruled = lifted
 		}
 	}
 	return n.fence(only)
@@ -62,11 +63,32 @@ func (h peerHandler) HasLeft(cluster membership.ClusterID) bool {
 	return successor != 0
 }
 
-func (h peerHandler) Succeeded(cluster, successor membership.ClusterID) {
+// hearsay is what a peer keeps saying: that this node's cluster has ended.
+type hearsay struct {
+	// first and last are when it was said, since there has been no leader.
+	first, last time.Time
+	// overruled is the successor whose fence was last lifted by Fence, which outranks a peer's word.
+	overruled membership.ClusterID
+}
+
+// convinces is at once true for a leader. Anyone else first waits for a leader: the peer may have been removed
+// without their hearing of it, and then put to another use.
+func (h *hearsay) convinces(status *membership.Status, patience time.Duration) bool {
+	now := time.Now()
+	if status.Leader != 0 || now.Sub(h.last) > 2*patience {
+		h.first = now
+	}
+	h.last = now
+	return status.State == membership.Leader || now.Sub(h.first) >= patience
+}
+
+func (h peerHandler) Succeeded(peer membership.ID, cluster, successor membership.ClusterID) {
 	n := h.node
 	n.refounding.Lock()
 	defer n.refounding.Unlock()
-	if status := n.Status(); status.Cluster != cluster || !isMember(status.State) || successor == n.overruled {
+	status := n.Status()
+	if status.Cluster != cluster || !isMember(status.State) || !status.Configuration.Has(peer) ||
+		successor == n.hearsay.overruled || !n.hearsay.convinces(&status, max(n.config.ElectionTimeout, time.Second)) {
 		return
 	}
 	n.logger.Error("A member has gone on as a new cluster, by a forced recovery or a restore; this node serves nothing",

@@ -51,8 +51,8 @@ type Node struct {
 
 	// refounding admits one fence, recovery or restore at a time.
 	refounding sync.Mutex
-	// overruled is the successor whose fence was last lifted by Fence, which outranks a peer's word.
-	overruled membership.ClusterID
+	// hearsay is guarded by it too.
+	hearsay hearsay
 
 	published  atomic.Pointer[publication]
 	leadership atomic.Pointer[leadership]

@@ -146,6 +146,26 @@ func TestAnOldMajorityWithALeaderStopsUntilItIsToldOtherwise(t *testing.T) {
 	c.expect([]string{"first", "while it is only fenced", "the recovery was a mistake"}, old...)
 }
 
+func TestARemovedMemberThatIsPutToAnotherUseFencesNobody(t *testing.T) {
+	c := founded(t, 4, nil)
+	leader, absent, removed := c.members[0], c.members[2], c.members[3]
+	c.lead(leader)
+	c.reconfigure(c.members, c.members[:3])
+	c.write(absent, "first")
+	stopAtOnce(absent.Node)
+	c.members = c.members[:3]
+	c.reconfigure(c.members, c.members)
+	must(t, removed.Fence(successor))
+	must(t, removed.Recover(c.ctx, successor, removed.describe()))
+	// It hears the removed member first.
+	all := c.members
+	c.members = []*member{removed}
+	c.start(absent)
+	c.members = all
+	c.write(absent, "second")
+	c.expect([]string{"first", "second"}, all...)
+}
+
 func TestAFenceIsUndoneByNamingTheOldCluster(t *testing.T) {
 	c := founded(t, 1, nil)
 	m := c.members[0]

@@ -22,6 +22,8 @@ type log struct {
 	// elements, so they are never overwritten.
 	cache      []Entry
 	cacheBytes int
+	// evicted is the size of the entries that the array behind cache may still keep in memory.
+	evicted int
 	// configurations has the snapshot's, then each later one of the log.
 	configurations []configurationAt
 
@@ -153,8 +155,11 @@ func (l *log) evict(neededAfter uint64) {
 		return
 	}
 	keep := 1 + max(l.within(l.cacheBytes, l.synced), min(l.within(l.cacheBytes/16, l.synced), neededAfter))
-	if keep > l.firstCached() {
-		l.cache = l.cache[keep-l.firstCached():]
+	if first := l.firstCached(); keep > first {
+		l.cache, l.evicted = l.cache[keep-first:], l.evicted+l.bytesBetween(first-1, keep-1)
+	}
+	if l.evicted > l.cacheBytes/4 {
+		l.cache, l.evicted = slices.Clone(l.cache), 0
 	}
 }
 

@@ -2,7 +2,9 @@ package core
 
 import (
 	"errors"
+	"runtime"
 	"testing"
+	"weak"
 )
 
 func bytesIn(messages ...Message) int {
@@ -275,4 +277,24 @@ func TestStateOnDiskNeverRunsAheadOfTheLog(t *testing.T) {
 	b.slowDisk = false
 	c.settle()
 	c.holds("b", "x")
+}
+
+func TestEvictedEntriesLeaveMemory(t *testing.T) {
+	var l log
+	if err := l.load(&memoryDisk{}, 1<<20); err != nil {
+		t.Fatal(err)
+	}
+	var first weak.Pointer[byte]
+	for index := uint64(1); index <= 8; index++ {
+		data := make([]byte, 200<<10)
+		if index == 1 {
+			first = weak.Make(&data[0])
+		}
+		l.append(Entry{Position: Position{Index: index}, Kind: EntryCommand, Data: data})
+		l.synced = index
+		l.evict(index - 1)
+	}
+	if runtime.GC(); first.Value() != nil || len(l.cache) != 1 {
+		t.Errorf("the first entry is kept, or the cache has %d", len(l.cache))
+	}
 }

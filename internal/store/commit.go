@@ -57,13 +57,17 @@ func (l *raftLog) commit(c change) error {
 	}
 	h.Reclaim = next.nextReclaim()
 	onlyAppends := *h == l.head && h.Reclaim == 0
+	onlyVotes := c.identity != nil && len(c.entries) == 0 && h.FirstKey == l.head.FirstKey
 	records, added := pack(h, c.entries)
 
 	var err error
 	start := time.Now()
-	if onlyAppends && len(records) == 1 && l.journal.takes(records[0].Data) {
+	switch {
+	case onlyAppends && len(records) == 1 && l.journal.takes(records[0].Data):
 		err, next.journaled = l.journal.append(h.Generation, records[0].Data), append(next.journaled, records[0])
-	} else {
+	case onlyVotes && l.journal.free > 0 && len(next.journaled) > 0:
+		err = l.transactHeadAlone(&next)
+	default:
 		err = l.transact(&next, records)
 	}
 	if err != nil {
@@ -150,7 +154,8 @@ func (l *raftLog) transact(next *layout, records []*raft.Log) error {
 	}
 }
 
-// transactHeadAlone leaves the journal as it is, so that a vote or a compaction needs no room for its records.
+// transactHeadAlone leaves the journal as it is, so that a vote need not wait for its records, nor a compaction
+// find room for them.
 func (l *raftLog) transactHeadAlone(next *layout) error {
 	first, h := next.journaled[0], next.head
 	h.NextKey, h.LastSum = first.Index, le.Uint32(first.Data)

@@ -47,7 +47,7 @@ func (s *Store) SetFence(held, only membership.ClusterID) error {
 		}
 	}
 	for _, name := range found.fences {
-		if against, _, _ := parseFence(name); against == held && name != keep {
+		if against, _, _ := parseFence(name); (against == held || against == only) && name != keep {
 			err = errors.Join(err, removeIfPresent(s.dir.join(name)))
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/hashicorp/raft"
 )
 
 // A transaction of bbolt costs two syncs and a handful of scattered pages, however small it is. So a small append
@@ -80,6 +82,20 @@ func (j *journal) append(generation uint64, record []byte) error {
 	}
 	j.free -= sectors
 	return syncData(j.file)
+}
+
+// writeLastAgain makes sure of the last record. After a sync that failed, the kernel goes on showing what was written,
+// and a sync alone would not try again.
+func (j *journal) writeLastAgain(generation uint64, records []*raft.Log) error {
+	if len(records) == 0 {
+		return nil
+	}
+	j.free = journalSectors
+	for _, r := range records[:len(records)-1] {
+		j.free -= sectorsFor(len(r.Data))
+	}
+	defer func() { j.free = 0 }()
+	return j.append(generation, records[len(records)-1].Data)
 }
 
 func readJournalFile(path string, generation uint64) ([][]byte, error) {

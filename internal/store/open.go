@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"os"
@@ -66,7 +67,7 @@ func (s *Store) open() error {
 	}
 	// A killed process may have left a rename or a commit that can be seen and is not durable. Opening bbolt syncs
 	// its own file.
-	if err := errors.Join(s.dir.handle.Sync(), s.log.journal.file.Sync()); err != nil {
+	if err := errors.Join(s.dir.handle.Sync(), s.log.journal.writeLastAgain(s.log.head.Generation, s.log.journaled)); err != nil {
 		return err
 	}
 	if s.log.bolt, err = openBolt(s.dir.join(logName)); err != nil {
@@ -78,7 +79,7 @@ func (s *Store) open() error {
 	return makeDirectory(s.AppDir())
 }
 
-// create makes the journal first: without the log, it is what a crash left behind.
+// create makes the journal first: unused and without the log, it is what a crash left behind.
 func (s *Store) create() error {
 	path, _, err := s.writePartial(writeEmptyJournal)
 	if err != nil {
@@ -96,7 +97,7 @@ func (s *Store) verify(found contents) error {
 	var logErr, snapshotErr error
 	if found.log {
 		s.log.layout, logErr = scanLogFiles(s.dir)
-	} else if found.snapshot || found.appData {
+	} else if found.snapshot || found.appData || s.journalWasUsed() {
 		logErr = corrupt("the log is missing")
 	}
 	if err := found.foreign(); err != nil {
@@ -123,6 +124,12 @@ func (s *Store) verify(found contents) error {
 		return corrupt("the log begins at index %d, and the snapshot ends at %d", s.log.spans[0].first, covered)
 	}
 	return nil
+}
+
+func (s *Store) journalWasUsed() bool {
+	var unused bytes.Buffer
+	data, err := os.ReadFile(s.dir.join(journalName))
+	return errors.Join(err, writeEmptyJournal(&unused)) == nil && !bytes.Equal(data, unused.Bytes())
 }
 
 // reconcile drops a log that the snapshot has overtaken, and ties the head to bbolt's newest commit again.

@@ -41,6 +41,7 @@ func TestRefusedDirectoryIsUntouched(t *testing.T) {
 		"newer beside damage":         {func(f image) { f[snapshotName], f[logName] = newerSnapshotFile(), nil }, ErrNewerFormat, false},
 		"an empty log file":           {func(f image) { f[logName] = nil }, ErrCorrupt, false},
 		"a snapshot and no log":       {func(f image) { delete(f, logName) }, ErrCorrupt, false},
+		"a used journal and no log":   {func(f image) { delete(f, logName); delete(f, snapshotName) }, ErrCorrupt, false},
 		"app data and no log":         {func(f image) { clear(f); f["app/state"] = nil }, ErrCorrupt, false},
 		"no snapshot":                 {func(f image) { delete(f, snapshotName) }, ErrCorrupt, true},
 		"a snapshot before the log":   {func(f image) { f[snapshotName] = encodeSnapshot(t, snapshotAt(2, 1), nil) }, ErrCorrupt, true},
@@ -75,7 +76,9 @@ func TestRefusedDirectoryIsUntouched(t *testing.T) {
 }
 
 func TestLeftoversOfAFirstStart(t *testing.T) {
-	dir := image{partialPrefix + "1": noise(1, 5000), "lost+found/1": nil}.writeTo(t, t.TempDir())
+	var unused bytes.Buffer
+	must(t, writeEmptyJournal(&unused))
+	dir := image{journalName: unused.Bytes(), partialPrefix + "1": noise(1, 5000), "lost+found/1": nil}.writeTo(t, t.TempDir())
 	open(t, dir)
 	if got := slices.Sorted(maps.Keys(imageOf(t, dir))); !slices.Equal(got, []string{"lost+found/1", logName, journalName}) {
 		t.Errorf("the directory holds %v", got)

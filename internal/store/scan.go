@@ -25,7 +25,7 @@ type layout struct {
 	last uint64
 	// lowestKey is where the garbage begins.
 	lowestKey uint64
-	// stops are keys that cut the garbage into pieces of about releaseBytes, where its size is known.
+	// stops are keys that cut the garbage into pieces of about releaseBytes.
 	stops []uint64
 	// journaled are the last records, which only the journal holds. The head here counts them in.
 	journaled []*raft.Log
@@ -77,6 +77,7 @@ func scanLog(file io.ReaderAt, size int64) (layout, error) {
 	s := scanner{decoder: codec.NewDecoderBytes(nil, &codec.MsgpackHandle{})}
 	err := walkLog(file, size, newer, s.visit)
 	slices.Reverse(s.spans)
+	slices.Reverse(s.stops)
 	switch h := s.head; {
 	case errors.Is(err, ErrNewerFormat):
 	case damage != nil:
@@ -99,6 +100,8 @@ type scanner struct {
 	// The next record must have the key before wantKey, and wantSum for its checksum.
 	wantKey uint64
 	wantSum uint32
+	// garbageBytes have been met since the last stop.
+	garbageBytes int
 }
 
 // headIsCurrent allows for the two transactions that cannot write a head: a deletion, and the empty one that
@@ -121,6 +124,9 @@ func (s *scanner) visit(e element) error {
 		return corrupt("the member's identity is missing")
 	case key < s.head.FirstKey:
 		s.lowestKey = key
+		if s.garbageBytes += len(e.value); s.garbageBytes >= releaseBytes {
+			s.stops, s.garbageBytes = append(s.stops, key), 0
+		}
 		return nil
 	case key != s.wantKey-1:
 		return corrupt("log record %d is missing", s.wantKey-1)

@@ -129,7 +129,12 @@ func TestLargeGarbageGoesInPieces(t *testing.T) {
 	appendEntries(t, s, commands(1, 7, 1, releaseBytes/2))
 	save(t, s, snapshotAt(7, 1), nil)
 	for _, want := range []uint64{3, 5, 7} {
-		must(t, s.Write(&core.Write{Compact: 7}))
+		if must(t, s.Write(&core.Write{Compact: 7})); want == 3 {
+			restarted := open(t, imageOf(t, s.dir.path).writeTo(t, t.TempDir()))
+			if lowest, _ := restarted.log.bolt.db.FirstIndex(); lowest != 5 {
+				t.Errorf("after a restart, bbolt begins at key %d", lowest)
+			}
+		}
 		if lowest, _ := s.log.bolt.db.FirstIndex(); lowest != want {
 			t.Errorf("bbolt begins at key %d, not %d", lowest, want)
 		}

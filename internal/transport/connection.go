@@ -64,7 +64,7 @@ func (t *Transport) open(ctx context.Context, address, method string, ours hello
 	if err != nil {
 		c.close()
 		if c.theirs.From == ours.To && c.theirs.Ended == ours.Cluster {
-			t.handler.Succeeded(ours.Cluster, c.theirs.Cluster)
+			t.handler.Succeeded(ours.To, ours.Cluster, c.theirs.Cluster)
 		}
 		return nil, err
 	}

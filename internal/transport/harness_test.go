@@ -104,7 +104,7 @@ func (n *node) Disconnected(id core.ID) { n.note(id, "down") }
 
 func (n *node) HasLeft(cluster membership.ClusterID) bool { return cluster == n.left }
 
-func (n *node) Succeeded(cluster, successor membership.ClusterID) {
+func (n *node) Succeeded(_ core.ID, cluster, successor membership.ClusterID) {
 	n.succession.Store(&[2]membership.ClusterID{cluster, successor})
 }
 

@@ -64,8 +64,8 @@ type Handler interface {
 	Disconnected(peer core.ID)
 	// HasLeft reports whether this member was in that cluster, and went on from it as the founder of another.
 	HasLeft(cluster membership.ClusterID) bool
-	// Succeeded passes on that same word from a peer that we dialed.
-	Succeeded(cluster, successor membership.ClusterID)
+	// Succeeded passes on that same word from a peer, each time that we dial it.
+	Succeeded(peer core.ID, cluster, successor membership.ClusterID)
 	// ReceiveSnapshot takes a MsgSnapshot and its file, which gives io.EOF only once all of it has arrived.
 	ReceiveSnapshot(ctx context.Context, message core.Message, file io.Reader) error
 	// HandleCall answers a Call.
