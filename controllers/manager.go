@@ -49,7 +49,7 @@ import (
 const (
 	operatorName = "quorate-operator"
 	// workers is high because a pass spends its time waiting, for seconds at worst, on one cluster's nodes.
-	workers   = 128
+	workers   = 64
 	hostIndex = "spec.nodeName"
 )
 

@@ -58,7 +58,9 @@ func (r rejection) holds(cluster *v1alpha1.RaftCluster, now time.Time) bool {
 
 // wrote notes the result of a write. It is safe for concurrent use.
 func (m *memory) wrote(object client.Object) {
-	m.written.Store(object.GetUID(), write{object.DeepCopyObject().(client.Object), time.Now()})
+	kept := object.DeepCopyObject().(client.Object)
+	kept.SetManagedFields(nil) // as the cache does: they are its largest part
+	m.written.Store(object.GetUID(), write{kept, time.Now()})
 }
 
 type write struct {
