@@ -30,6 +30,7 @@ func (n *Node) startApply(apply *core.Apply) error {
 		if job.snapshot, err = n.store.ReadSnapshot(apply.Restore.Index); err != nil {
 			return err
 		}
+		n.core.Restoring(n.store.SnapshotBytes())
 	}
 	n.applies <- job
 	return nil

@@ -136,3 +136,19 @@ func TestTheLeaderTellsHowMuchOfASnapshotItHasSent(t *testing.T) {
 	c.await("a part", func() bool { first = sent(); return first > 0 })
 	c.await("more", func() bool { return sent() > first })
 }
+
+func TestARestoredSnapshotIsNotSavedAgainAtOnce(t *testing.T) {
+	c := founded(t, 1, snapshotOften)
+	m := c.members[0]
+	c.write(m, strings.Repeat("x", 1<<20))
+	c.await("a snapshot", func() bool { s := m.Status(); return s.Snapshot == s.Last.Index })
+	stopAtOnce(m.Node)
+	c.start(m)
+	saved := m.Status().Snapshot
+	for range 20 {
+		c.write(m, strings.Repeat("y", 8<<10))
+	}
+	if now := m.Status().Snapshot; now != saved {
+		t.Errorf("a sixth of the snapshot's size was written, and it went from index %d to %d", saved, now)
+	}
+}

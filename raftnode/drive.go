@@ -88,6 +88,9 @@ func (n *Node) flush() {
 	}
 	status.Staged = n.stagedFor()
 	n.publish(status)
+	if output.More {
+		n.wake()
+	}
 	if output.Change != nil {
 		// After publishing, so that the caller sees the configuration that it asked for.
 		n.finishChange(*output.Change)

@@ -48,6 +48,9 @@ func (c *Core) Applied() {
 	}
 }
 
+// Restoring says how large the snapshot of the Apply in flight is, so that the next is not saved too soon.
+func (c *Core) Restoring(bytes int64) { c.applying.savedBytes = bytes }
+
 // nextSnapshot lets the log grow in step with the state, so that saving costs a fixed share of writing.
 func (c *Core) nextSnapshot() *Snapshot {
 	a, l := &c.applying, &c.log

@@ -77,6 +77,8 @@ type Output struct {
 	Read     ReadGrant
 	Failures []Failure
 	Change   *ChangeResult
+	// More says that another Flush would have more to send, even with no news.
+	More bool
 	// Err means that the disk failed a read, or has lost what this member acknowledged (ErrRolledBack).
 	// Nothing else is set then, and the core must not be used again.
 	Err error

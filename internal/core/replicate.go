@@ -32,8 +32,15 @@ func (c *Core) release() {
 
 func (c *Core) sendEntries(p *progress) {
 	l := &c.log
-	last := c.leading.released
+	last, read := c.leading.released, false
 	for p.next <= last && l.bytesBetween(max(p.match, p.assumed), p.next-1) < c.options.InFlightBytes {
+		// Everything else waits while the disk is read, so that is done a batch at a time.
+		fromDisk := p.next < l.firstCached()
+		if fromDisk && read {
+			c.output.More = true
+			break
+		}
+		read = fromDisk
 		entries, err := l.entries(p.next-1, last, c.options.BatchBytes)
 		if err != nil {
 			c.err = err
