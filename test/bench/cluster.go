@@ -167,6 +167,15 @@ func (c *cluster) connect(count int, members ...*member) ([]*clientv3.Client, er
 	return c.clients[len(c.clients)-count:], nil
 }
 
+func (c *cluster) connectToLeader(ctx context.Context) (*member, []*clientv3.Client, error) {
+	leader, err := c.leader(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	clients, err := c.connect(connections, leader)
+	return leader, clients, err
+}
+
 // leader waits until every member answers and one of them leads.
 func (c *cluster) leader(ctx context.Context) (*member, error) {
 	var leader *member

@@ -16,11 +16,7 @@ const (
 
 // measureJoin times a learner from being added until it has applied all that was committed by then.
 func measureJoin(ctx context.Context, c *cluster) error {
-	leader, err := c.leader(ctx)
-	if err != nil {
-		return err
-	}
-	clients, err := c.connect(connections, leader)
+	leader, clients, err := c.connectToLeader(ctx)
 	if err != nil {
 		return err
 	}

@@ -6,11 +6,7 @@ import (
 )
 
 func measureLoad(ctx context.Context, c *cluster) error {
-	leader, err := c.leader(ctx)
-	if err != nil {
-		return err
-	}
-	toLeader, err := c.connect(connections, leader)
+	_, toLeader, err := c.connectToLeader(ctx)
 	if err != nil {
 		return err
 	}

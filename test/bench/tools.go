@@ -17,11 +17,7 @@ import (
 
 // measureTools times the programs that an administrator calls: raftnode, beside etcdctl and etcdutl.
 func measureTools(ctx context.Context, c *cluster) error {
-	leader, err := c.leader(ctx)
-	if err != nil {
-		return err
-	}
-	clients, err := c.connect(connections, leader)
+	leader, clients, err := c.connectToLeader(ctx)
 	if err != nil {
 		return err
 	}

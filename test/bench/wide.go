@@ -23,11 +23,7 @@ const (
 )
 
 func measureWide(ctx context.Context, c *cluster) error {
-	leader, err := c.leader(ctx)
-	if err != nil {
-		return err
-	}
-	clients, err := c.connect(connections, leader)
+	_, clients, err := c.connectToLeader(ctx)
 	if err != nil {
 		return err
 	}
