@@ -82,14 +82,14 @@ generate-api: ## Write deepcopy code, the CRD and the RBAC role, and copy them i
 
 ##@ Check
 # These start no goroutine of the product's: they are pure, or drive other processes. The race detector would only
-# make them ten times slower.
+# make them ten times slower. The test cache cannot see what those processes are built from, so they run with -count=1.
 unraced := /(api|charts|examples|test)(/|$$)|/(plan|pki|objects|core|wire|quorum|membership)$$
 
 .PHONY: test bench lint lint-go lint-scripts lint-modules lint-generated sim e2e
 test: ## Run the tests with the race detector, the reconciler's against a real API server
 	assets=$$(hack/tool envtest) && promtool=$$(hack/tool promtool || command -v promtool || true) && \
 		export PROMTOOL="$$promtool" KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" && \
-		go test -timeout 20m $$(go list ./... | grep -E '$(unraced)') && \
+		go test -count=1 -timeout 20m $$(go list ./... | grep -E '$(unraced)') && \
 		CGO_ENABLED=1 go test -timeout 20m -race $$(go list ./... | grep -Ev '$(unraced)')
 	go -C hack test -count=1 ./...
 

@@ -175,7 +175,7 @@ func (s *session) forecast(ctx context.Context, p *proposal) (*planReport, error
 	if err := s.api.List(ctx, &all, client.MatchingLabels(template.Spec.NodeSelector)); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	in.Hosts = openHosts(all.Items, &p.wanted.Spec, &template.Spec)
+	in.Hosts, in.HostsRead = openHosts(all.Items, &p.wanted.Spec, &template.Spec), len(all.Items) > 0
 	return newPlanReport(p, in), nil
 }
 

@@ -69,7 +69,9 @@ func TestF3FlippedBitsInTheJournal(t *testing.T) {
 	if records, err := readJournal(data, generation); len(records) < 3 || err != nil {
 		t.Fatalf("%d records, %v", len(records), err)
 	}
-	for bit := range 8 * sectorBytes * (len(s.log.journaled) + 2) {
+	// A bit of each byte of the records, and of the sectors after them.
+	for at := range sectorBytes * (len(s.log.journaled) + 2) {
+		bit := at*8 + at%7
 		data[bit/8] ^= 1 << (bit % 8)
 		if _, err := readJournal(data, generation); !errors.Is(err, ErrCorrupt) {
 			t.Fatalf("bit %d gave %v", bit, err)

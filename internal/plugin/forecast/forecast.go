@@ -43,7 +43,9 @@ type Input struct {
 	// Hosts are the topologies of the Kubernetes nodes that take new pods. With none, each new pod gets a node
 	// of its own, beside one that the cluster uses.
 	Hosts []map[string]string
-	Now   time.Time
+	// HostsRead: Kubernetes nodes could be read, open or not, so the labels of those that run members are known.
+	HostsRead bool
+	Now       time.Time
 }
 
 // Forecast is what the operator would do.
@@ -107,7 +109,7 @@ func Run(in Input) Forecast {
 		switch {
 		case m.unreadable:
 			return end(Unknown, "", "what follows depends on what the members' disks hold, and no member answers")
-		case next.Reason == plan.InvalidQuorum && m.lacksLabels():
+		case next.Reason == plan.InvalidQuorum && (!in.HostsRead || len(in.Seen.Pods) == 0) && m.lacksLabels():
 			return end(Unknown, "", "quorum.hierarchical goes by the labels of Kubernetes nodes, and no open one could be listed")
 		case next.Action == nil && next.Reason == "":
 			return end(Ready, "", "")
