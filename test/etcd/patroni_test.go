@@ -135,11 +135,15 @@ func TestPatroniKeepsItsLeader(t *testing.T) {
 		return err == nil && strings.Contains(string(applied), "12345")
 	})
 	lease := clientv3.LeaseID(must(client.Get(t.Context(), "/service/db/leader"))(t).Kvs[0].Lease)
-	left := must(client.TimeToLive(t.Context(), lease))(t).TTL
+	left := func() time.Duration {
+		return time.Duration(must(client.TimeToLive(t.Context(), lease))(t).TTL) * time.Second
+	}
+	// It counts whole seconds, so a lease that is renewed every second may always show the same. Its end still moves.
+	before := left()
+	latestEnd := time.Now().Add(before + time.Second)
 	eventually(t, "Patroni renews its lease", func() bool {
-		before := left
-		left = must(client.TimeToLive(t.Context(), lease))(t).TTL
-		return left > before
+		now := time.Now()
+		return now.Add(left()).After(latestEnd) && left() > 0
 	})
 	last, leads := askPatroni(api)
 	last.LastSeen = first.LastSeen
