@@ -95,6 +95,9 @@ test: ## Run the tests with the race detector, the reconciler's against a real A
 
 lint: lint-go lint-scripts lint-modules lint-generated ## Check the code, scripts, go.mod and generated files
 
+# The linter finds its cached results by content, but they name files by their full path. Another checkout's results
+# would name files that it cannot read, and it would then overlook their nolint and "generated" comments.
+lint-go: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache$(CURDIR)
 lint-go:
 	go vet -tags e2e ./...
 	go -C hack vet ./...
