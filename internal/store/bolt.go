@@ -47,6 +47,7 @@ func openBolt(path string) (*boltFile, error) {
 	})
 	switch {
 	case err == nil:
+		adviseMapping(b.file)
 		return b, nil
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, ErrLocked
@@ -123,7 +124,7 @@ func (b *boltFile) commit(change func(transaction uint64) error) error {
 	}
 	if b.touched.Load() >= releaseBytes {
 		b.touched.Store(0)
-		releaseMapping(b.file)
+		adviseMapping(b.file)
 	}
 	return nil
 }

@@ -4,5 +4,5 @@ package store
 
 import "os"
 
-// releaseMapping leaves the mapped pages to the kernel, which takes them back when it needs them.
-func releaseMapping(*os.File) {}
+// adviseMapping leaves the mapped pages to the kernel, which takes them back when it needs them.
+func adviseMapping(*os.File) {}

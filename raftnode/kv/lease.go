@@ -101,10 +101,17 @@ func (s *state) endLease(l lease) {
 
 func validLease(id, ttl int64) bool { return id != 0 && ttl >= leastTTL && ttl <= mostTTL }
 
-func (s *state) applyGrant(body []byte, index int64) (any, error) {
-	var id, ttl int64
+func decodeGrant(body []byte) (id, ttl int64, _ error) {
 	if err := decodeNumbers(body, &id, &ttl); err != nil || !validLease(id, ttl) {
-		return nil, errMalformed
+		return 0, 0, errMalformed
+	}
+	return id, ttl, nil
+}
+
+func (s *state) applyGrant(body []byte, index int64) (any, error) {
+	id, ttl, err := decodeGrant(body)
+	if err != nil {
+		return nil, err
 	}
 	if _, exists := s.leases.get(id); exists {
 		return rpctypes.ErrGRPCLeaseExist, nil

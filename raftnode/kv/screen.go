@@ -25,6 +25,14 @@ func (s *Store) Check(data []byte) error {
 				return err
 			}
 			return checkTxn(&request)
+		case kindGrant:
+			_, _, err := decodeGrant(data[2:])
+			return err
+		case kindRevoke:
+			return decodeNumbers(data[2:], new(int64))
+		case kindRenew:
+			_, err := decodeList(data[2:], 1)
+			return err
 		}
 	}
 	// The other kinds are rare, and Apply fails only in decoding, so any state will do to try them on.

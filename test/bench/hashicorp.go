@@ -1,15 +1,16 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
-	"encoding/gob"
 	"errors"
 	"io"
 	"maps"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +22,8 @@ import (
 	"quorate.dev/quorate/internal/certs"
 )
 
-// table is the state machine of both libraries. A command is a key of keyBytes, then its value.
+// table is the state machine of both libraries. A command is a key of keyBytes, then a value as long as smallValue.
+// A snapshot is the last command of each key, and no key is ever deleted.
 type table struct {
 	mu     sync.RWMutex
 	values map[string][]byte
@@ -40,14 +42,22 @@ func (t *table) capture() func(io.Writer) error {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	values := maps.Clone(t.values)
-	return func(w io.Writer) error { return gob.NewEncoder(w).Encode(values) }
+	return func(w io.Writer) error {
+		// The writer keeps its first error for Flush.
+		out := bufio.NewWriter(w)
+		for key, value := range values {
+			_, _ = out.Write(append(append(out.AvailableBuffer(), key...), value...))
+		}
+		return out.Flush()
+	}
 }
 
 func (t *table) load(r io.Reader) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	clear(t.values)
-	return gob.NewDecoder(r).Decode(&t.values)
+	commands, err := io.ReadAll(r)
+	for command := range slices.Chunk(commands, keyBytes+len(smallValue)) {
+		t.put(command)
+	}
+	return err
 }
 
 type tableFSM struct{ *table }

@@ -71,14 +71,48 @@ func (c *cluster) measureLeases(ctx context.Context, clients []*clientv3.Client)
 			_, err := clientv3.RetryLeaseClient(client).LeaseGrant(ctx, leaseGrant(i))
 			return err
 		}),
-		c.rate(ctx, "Lease renewals/s", each, clients, func(ctx context.Context, client *clientv3.Client, i int) error {
+		c.rate(ctx, "Lease renewals/s, a new stream for each", each, clients, func(ctx context.Context, client *clientv3.Client, i int) error {
 			_, err := client.KeepAliveOnce(ctx, leaseID(i))
 			return err
 		}),
+		c.measureOpenRenewals(ctx, clients),
 		c.rate(ctx, "Lease revocations/s", each, clients, func(ctx context.Context, client *clientv3.Client, i int) error {
 			_, err := client.Revoke(ctx, leaseID(i))
 			return err
 		}))
+}
+
+// measureOpenRenewals renews every lease five times as the stock client's KeepAlive does: on one stream for each
+// connection, without waiting for answers.
+func (c *cluster) measureOpenRenewals(ctx context.Context, clients []*clientv3.Client) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var group errgroup.Group
+	each, start := 5*leases/len(clients), time.Now()
+	for n, client := range clients {
+		stream, err := clientv3.RetryLeaseClient(client).LeaseKeepAlive(ctx)
+		if err != nil {
+			return err
+		}
+		group.Go(func() (err error) {
+			for i := 0; i < each && err == nil; i++ {
+				err = stream.Send(&pb.LeaseKeepAliveRequest{ID: int64(leaseID((i*len(clients) + n) % leases))})
+			}
+			return err
+		})
+		group.Go(func() error {
+			for range each {
+				if renewed, err := stream.Recv(); err != nil || renewed.TTL <= 0 {
+					cancel()
+					return errors.Join(errors.New("a lease was not renewed"), err)
+				}
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	c.record("Lease renewals/s, on open streams", float64(each*len(clients))/time.Since(start).Seconds())
+	return err
 }
 
 func putMany(ctx context.Context, client *clientv3.Client, i int) error {
