@@ -31,6 +31,7 @@ var errStillGoing = errors.New("the node has not finished")
 // act carries out the plan's action, and records an Event of how that went.
 func (p *pass) act(ctx context.Context, next plan.Plan) error {
 	err := p.carryOut(ctx, next.Action)
+	p.streak = p.streak.After(next, err, p.now)
 	_, touch := next.Action.(plan.Touch)
 	switch {
 	case err != nil && !passing(err):

@@ -39,8 +39,9 @@ type memory struct {
 	stranded map[types.UID]time.Time
 	// missing holds the pods that did not exist in the last pass.
 	missing map[int]plan.Absence
-	// mark is that of the last plan.
-	mark plan.Mark
+	// mark and streak go from each pass to the next plan.
+	mark   plan.Mark
+	streak plan.Streak
 	// announced is the last action that got an Event. A plan on reports that lag may repeat it.
 	announced plan.Action
 }

@@ -41,7 +41,7 @@ func (r *reconciler) observe(ctx context.Context, key client.ObjectKey, fresh bo
 		return nil, err
 	}
 	p.memory = r.memories.recall(p.cluster, p.now)
-	p.cluster, p.seen.Mark = newest(p.memory, p.cluster), p.mark
+	p.cluster, p.seen.Mark, p.seen.Streak = newest(p.memory, p.cluster), p.mark, p.streak
 	for _, look := range []func(context.Context) error{
 		p.observeOwned, p.observeFence, p.listPods, p.observeClaims, p.observeTemplate, p.observeSecrets, p.observePods, p.observeMissing, p.observeNodes,
 	} {

@@ -3,11 +3,13 @@ package controllers_test
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -167,4 +169,23 @@ func TestAPausedClusterIsNotReadyOnAnEarlierImage(t *testing.T) {
 	w.awaitReady(1, 0)
 	w.edit("image: newer")
 	w.awaitCondition(v1alpha1.Stalled, "Paused", "template")
+}
+
+func TestAHostileSpecHoldsUpNoOtherCluster(t *testing.T) {
+	w, _ := newCluster(t)
+	variables := strings.Repeat("{name: a, value: b},", 2000)
+	for name, spec := range map[string]string{
+		"wide":    "{replicas: 1, podTemplate: {spec: {containers: [{name: node, env: [" + variables + "]}], priority: high}}}",
+		"patch":   "{replicas: 1, podTemplate: {spec: {containers: [{$patch: nonsense}, null, 7]}}}",
+		"endless": "{replicas: 1, podTemplate: {spec: {containers: [{name: node, resources: {limits: {memory: '1e999999999'}}}]}}}",
+	} {
+		w.applyAs(name, spec)
+		w.await(name+" to stall", func() bool {
+			return meta.IsStatusConditionTrue(get(w, name, &v1alpha1.RaftCluster{}).Status.Conditions, v1alpha1.Stalled)
+		})
+	}
+	w.underLoad(func() {
+		w.edit("replicas: 5")
+		w.awaitReady(5, 0)
+	})
 }

@@ -82,7 +82,7 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool)
 		return 0, err
 	}
 	if next.Action == nil {
-		p.announced = nil
+		p.announced, p.streak = nil, p.streak.After(next, nil, p.now)
 		return min(next.After, p.longestWait()), errors.Join(p.label(ctx, summary), p.report(ctx, summary))
 	}
 	if _, record := next.Action.(plan.Record); record {

@@ -3,7 +3,6 @@
 package objects
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -38,7 +37,7 @@ const (
 
 // PodName gives the name of the pod with an ordinal.
 func PodName(cluster *v1alpha1.RaftCluster, ordinal int) string {
-	return fmt.Sprintf("%s-%d", cluster.Name, ordinal)
+	return cluster.Name + "-" + strconv.Itoa(ordinal)
 }
 
 // ClaimName gives the name of that pod's claim.

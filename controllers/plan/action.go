@@ -23,6 +23,8 @@ type Plan struct {
 	After time.Duration
 	// Mark goes into the next Observation, unless the action is Refresh.
 	Mark Mark
+
+	overdue overdue
 }
 
 // Mark is how far a Fresh observation found the log committed when a volume began to wait for the other members to

@@ -135,7 +135,12 @@ func (w *world) waitFor(s *slot) Plan {
 	case w.stuck(s):
 		return stalled(PodStuck, "%s: %s", name, trouble)
 	}
-	return waiting(WaitingForPods, "waiting for %s: %s", name, trouble)
+	next := waiting(WaitingForPods, "waiting for %s: %s", name, trouble)
+	if s.member != nil && s.member.healthy && !s.pod.Ready {
+		// A sidecar, a probe or a readiness gate holds it back.
+		next.overdue = overdue{name, PodStuck, name + ": its member is well, but " + cmp.Or(s.pod.Problem, "its pod is not ready")}
+	}
+	return next
 }
 
 // stuck reports whether Kubernetes has long been unable to run the slot's pod.

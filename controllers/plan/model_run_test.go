@@ -24,7 +24,14 @@ func (m *model) pass() plan.Plan {
 	for _, labels := range m.summary.Labels {
 		m.places[labels.Ordinal].pod.Labels = labels.Labels
 	}
-	m.execute(next, seen.Fresh)
+	var failure error
+	if m.refuses != nil {
+		failure = m.refuses(next.Action)
+	}
+	if failure == nil {
+		m.execute(next, seen.Fresh)
+	}
+	m.streak = m.streak.After(next, failure, m.now)
 	return next
 }
 

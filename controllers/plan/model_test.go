@@ -44,7 +44,11 @@ type model struct {
 	leader       membership.ID
 	heard        map[membership.ID]time.Time
 
+	// refuses, if set, gives the error with which an action fails.
+	refuses func(plan.Action) error
+
 	mark    plan.Mark
+	streak  plan.Streak
 	summary plan.Summary
 	events  []plan.Event
 }
@@ -196,7 +200,7 @@ func (m *model) runPod(p *place) {
 
 func (m *model) observe(fresh bool) *plan.Observation {
 	m.writes += m.load
-	seen := &plan.Observation{Fresh: fresh, Mark: m.mark, StatefulSet: m.set, Foreign: m.foreign, Fence: m.fence, MemoryLimit: m.memoryLimit, BadSecret: m.badSecret}
+	seen := &plan.Observation{Fresh: fresh, Mark: m.mark, Streak: m.streak, StatefulSet: m.set, Foreign: m.foreign, Fence: m.fence, MemoryLimit: m.memoryLimit, BadSecret: m.badSecret}
 	for i := range m.places {
 		p := &m.places[i]
 		if p.claim != nil {

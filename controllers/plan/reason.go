@@ -58,8 +58,10 @@ const (
 	NoQuorum Reason = "NoQuorum"
 	// VolumesLost: the volumes that remain form no quorum.
 	VolumesLost Reason = "VolumesLost"
-	// PodStuck: Kubernetes has been unable to run a pod for some time.
+	// PodStuck: Kubernetes has been unable to run a pod, or has found it unready, for some time.
 	PodStuck Reason = "PodStuck"
+	// StepFails: Kubernetes or a member has refused the next action for some time.
+	StepFails Reason = "StepFails"
 	// AwaitingRestore: spec.bootstrap is AwaitRestore, and no backup has been restored.
 	AwaitingRestore Reason = "AwaitingRestore"
 	// SurvivorSilent: a forced recovery cannot choose, because a member that was not named as lost does not answer.

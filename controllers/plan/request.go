@@ -12,7 +12,11 @@ import (
 // A request is carried out once. Taking it up copies it to the status, with the UIDs of what it names; all later
 // steps read only that copy, and its id is then remembered.
 
-const keptRequests = 100
+const (
+	keptRequests = 100
+	// transferTimeouts is how many election timeouts a transfer is tried for. Each try holds writes back.
+	transferTimeouts = 10
+)
 
 // request takes up a new request, and finishes the one that runs. Restart and Replace are the work of the steps
 // that do the same unasked; succession.go has Recover and Restore.
@@ -74,7 +78,7 @@ func (w *world) asked(kind v1alpha1.RequestKind, object Object) bool {
 
 // slotOf gives a blank for a name that has no slot.
 func (w *world) slotOf(name string) *slot {
-	if ordinal := w.ordinalOf(name); ordinal >= 0 && ordinal < len(w.slots) && w.name(ordinal) == name {
+	if ordinal := w.ordinalOf(name); ordinal >= 0 && ordinal < len(w.slots) {
 		return &w.slots[ordinal]
 	}
 	return &slot{ordinal: -1}
@@ -103,7 +107,7 @@ func (w *world) consider(asked *v1alpha1.Request) (r v1alpha1.RequestStatus, ref
 	}
 	names := asked.Members
 	for _, name := range names {
-		if ordinal := w.ordinalOf(name); ordinal < 0 || ordinal >= v1alpha1.MaxReplicas || w.name(ordinal) != name {
+		if w.ordinalOf(name) < 0 {
 			return r, name + " is not a pod of this cluster"
 		}
 	}
@@ -170,10 +174,14 @@ func (w *world) transferAsAsked() Plan {
 	case !w.settled():
 		return Plan{}
 	}
-	if next := w.handOver("that was requested", func(m *member) bool { return m == s.member }); next.Action != nil {
-		return next
+	next := w.handOver("that was requested", func(m *member) bool { return m == s.member })
+	switch {
+	case next.Action == nil:
+		return w.end(v1alpha1.RequestRefused, name+" is not a healthy voter that may lead")
+	case w.hasLasted(next, transferTimeouts*w.spec.Timing.ElectionTimeout.Duration):
+		return w.end(v1alpha1.RequestRefused, name+" did not take over: "+w.seen.Streak.cause)
 	}
-	return w.end(v1alpha1.RequestRefused, name+" is not a healthy voter that may lead")
+	return next
 }
 
 func refused(asked *v1alpha1.Request, why string) v1alpha1.RequestStatus {

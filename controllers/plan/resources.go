@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"math/bits"
 	"slices"
 
@@ -26,7 +27,10 @@ func (w *world) growVolumes() Plan {
 		case claim.Requested < size.Value():
 			return act(ExpandClaim{Ordinal: i, Object: claim.Object, Size: size.Value()}, Expanding, "expanding claim %s to %s", w.claimName(s), &size)
 		default:
-			wait = graver(wait, waiting(Expanding, "waiting for the volume of claim %s to grow to %s", w.claimName(s), &size))
+			next := waiting(Expanding, "waiting for the volume of claim %s to grow to %s", w.claimName(s), &size)
+			next.overdue = overdue{w.claimName(s), CannotExpand, fmt.Sprintf("the volume of claim %s has not grown to %s; some grow only "+
+				"with kubectl raft restart, and kubectl raft replace gives a member a new volume of that size", w.claimName(s), &size)}
+			wait = graver(wait, next)
 		}
 	}
 	return wait

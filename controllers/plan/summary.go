@@ -21,7 +21,7 @@ func Summarize(cluster *v1alpha1.RaftCluster, seen *Observation, next Plan, now 
 		Labels:       w.labels(),
 		MinAvailable: w.minAvailable(next),
 		Addresses:    w.addresses(),
-		Events:       w.events(&status, next),
+		Events:       w.events(&status, w.asReported(next)),
 		KeepTemplate: w.keepsTemplate(),
 	}
 }
@@ -46,7 +46,7 @@ func (w *world) status(next Plan) v1alpha1.RaftClusterStatus {
 	}
 	status.Transitions = w.transitions()
 	status.Restart = w.restartUnderWay(next)
-	status.Conditions = w.conditions(next, &status)
+	status.Conditions = w.conditions(w.asReported(next), &status)
 	return status
 }
 

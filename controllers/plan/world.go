@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/controllers/objects"
 	"quorate.dev/quorate/raftnode/membership"
 )
 
@@ -220,19 +220,16 @@ func (w *world) healthy(id membership.ID) bool {
 	return m != nil && m.healthy
 }
 
-func (w *world) name(ordinal int) string { return w.cluster.Name + "-" + strconv.Itoa(ordinal) }
+func (w *world) name(ordinal int) string { return objects.PodName(w.cluster, ordinal) }
 
-func (w *world) claimName(s *slot) string { return "data-" + w.name(s.ordinal) }
+func (w *world) claimName(s *slot) string { return objects.ClaimName(w.cluster, s.ordinal) }
 
 // ordinalOf gives -1 for a name that is not that of one of the cluster's pods.
 func (w *world) ordinalOf(name string) int {
-	rest, ours := strings.CutPrefix(name, w.cluster.Name)
-	rest, dashed := strings.CutPrefix(rest, "-")
-	ordinal, err := strconv.Atoi(rest)
-	if !ours || !dashed || err != nil {
-		return -1
+	if ordinal, named := objects.Ordinal(w.cluster, name, objects.PodName); named {
+		return ordinal
 	}
-	return ordinal
+	return -1
 }
 
 // names gives the pods of those members, in the order of their ordinals.

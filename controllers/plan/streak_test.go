@@ -1,0 +1,99 @@
+package plan_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/controllers/plan"
+)
+
+// refusing has every action of one type fail.
+func refusing[A plan.Action](cause string) func(*model) {
+	return func(m *model) {
+		m.refuses = func(action plan.Action) error {
+			if _, is := action.(A); is {
+				return errors.New(cause)
+			}
+			return nil
+		}
+	}
+}
+
+// expectStall lets time pass, and then checks how the Stalled condition begins. "" is no stall.
+func (m *model) expectStall(span time.Duration, want string) {
+	m.t.Helper()
+	for end := m.now.Add(span); !m.now.After(end); m.now = m.now.Add(time.Second) {
+		m.pass()
+	}
+	got := ""
+	if c := meta.FindStatusCondition(m.cluster.Status.Conditions, v1alpha1.Stalled); c.Status == "True" {
+		got = c.Reason + ": " + c.Message
+	}
+	if !strings.HasPrefix(got, want) || want == "" && got != "" {
+		m.t.Fatalf("the stall is %q, want %q", got, want)
+	}
+}
+
+func TestWhatGetsNowhereStallsUntilItIsMended(t *testing.T) {
+	allow := func(m *model) { m.refuses = nil }
+	capacity := func(bytes int64) func(*model) {
+		return func(m *model) { m.places[1].claim.Capacity = bytes }
+	}
+	for want, test := range map[string]struct{ spoil, mend func(*model) }{
+		"StepFails: this step keeps failing: restarting demo-0, which is outdated: two budgets": {
+			all(leads(2), (*model).outdate, refusing[plan.DeletePod]("two budgets")), allow},
+		"StepFails: this step keeps failing: deleting claim data-demo-1": {
+			all(corrupt(1), refusing[plan.DeleteClaim]("denied by a webhook")), allow},
+		"PodStuck: demo-2: its member is well, but its pod is not ready": {
+			unready(2), func(m *model) { m.places[2].unready = "" }},
+		"CannotExpand: the volume of claim data-demo-1 has not grown to 1Gi": {capacity(1 << 20), capacity(1 << 30)},
+	} {
+		t.Run(want, func(t *testing.T) {
+			m := newModel(t, "replicas: 3")
+			m.becomeReady()
+			test.spoil(m)
+			m.expectStall(4*time.Minute, "")
+			m.expectStall(2*time.Minute, want)
+			test.mend(m)
+			m.becomeReady()
+			m.expectStall(0, "")
+		})
+	}
+}
+
+func TestALongCatchUpIsNoStall(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	lagging(3)(m)
+	m.apply("replicas: 4")
+	m.expectStall(time.Hour, "")
+}
+
+func TestFailuresFarApartAreNoStreak(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	all((*model).outdate, refusing[plan.DeletePod]("not now"))(m)
+	for range 3 {
+		m.expectStall(10*time.Second, "")
+		m.now = m.now.Add(10 * time.Minute)
+	}
+}
+
+func TestATransferThatKeepsFailingIsGivenUp(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	all(leads(0), ask("a", transfer, 2), refusing[plan.Transfer]("it lost"))(m)
+	m.expectStall(5*time.Second, "")
+	if phase := m.cluster.Status.Request.Phase; phase != v1alpha1.RequestRunning {
+		t.Fatalf("after 5 s it is %s", phase)
+	}
+	m.expectStall(10*time.Second, "")
+	if r := m.cluster.Status.Request; r.Phase != v1alpha1.RequestRefused || r.Message != "demo-2 did not take over: it lost" {
+		t.Fatalf("got %+v", r)
+	}
+}
