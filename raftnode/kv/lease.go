@@ -2,7 +2,6 @@ package kv
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 	"time"
 
@@ -35,26 +34,36 @@ type attachment struct {
 
 // leases is the part of the state that keys can be attached to.
 type leases struct {
-	byID, byDeadline *btree.BTreeG[lease]
-	attached         *btree.BTreeG[attachment]
+	// byID has no twin by deadline: keeping one would cost every member more for each renewal than a scan costs the leader.
+	byID     *btree.BTreeG[lease]
+	attached *btree.BTreeG[attachment]
 }
 
 func newLeases() leases {
 	unlocked := btree.Options{NoLocks: true}
 	return leases{
 		byID: btree.NewBTreeGOptions(func(a, b lease) bool { return a.id < b.id }, unlocked),
-		byDeadline: btree.NewBTreeGOptions(func(a, b lease) bool {
-			return cmp.Or(a.deadline.Compare(b.deadline), cmp.Compare(a.id, b.id)) < 0
-		}, unlocked),
 		attached: btree.NewBTreeGOptions(func(a, b attachment) bool {
 			return a.lease < b.lease || a.lease == b.lease && bytes.Compare(a.key, b.key) < 0
 		}, unlocked),
 	}
 }
 
-func (l leases) copy() leases { return leases{l.byID.Copy(), l.byDeadline.Copy(), l.attached.Copy()} }
+func (l leases) copy() leases { return leases{l.byID.Copy(), l.attached.Copy()} }
 
 func (l leases) get(id int64) (lease, bool) { return l.byID.Get(lease{id: id}) }
+
+// soonestFirst gives the leases that pass a test, in the order in which they run out.
+func (l leases) soonestFirst(wanted func(lease) bool) (found []lease) {
+	l.byID.Scan(func(one lease) bool {
+		if wanted(one) {
+			found = append(found, one)
+		}
+		return true
+	})
+	slices.SortStableFunc(found, func(a, b lease) int { return a.deadline.Compare(b.deadline) })
+	return found
+}
 
 // reattach follows a key from one version to the next. The first may be nil.
 func (l leases) reattach(from, to record) {
@@ -80,18 +89,14 @@ func (l leases) keys(id int64) (keys [][]byte) {
 // startLease adds a lease, or gives one its whole time again.
 func (s *state) startLease(id, ttl, index int64) {
 	started := lease{id, ttl, index, time.Now().Add(time.Duration(ttl) * time.Second)}
-	if old, existed := s.leases.byID.Set(started); existed {
-		s.leases.byDeadline.Delete(old)
-	} else {
+	if _, existed := s.leases.byID.Set(started); !existed {
 		s.liveBytes += recordOverhead
 	}
-	s.leases.byDeadline.Set(started)
 }
 
 // endLease deletes a lease and, in one revision, its keys.
 func (s *state) endLease(l lease) {
 	s.leases.byID.Delete(l)
-	s.leases.byDeadline.Delete(l)
 	s.liveBytes -= recordOverhead
 	deletion := stamp{modified: s.revision + 1}
 	for _, key := range s.leases.keys(l.id) {

@@ -2,6 +2,7 @@ package kv
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"quorate.dev/quorate/raftnode/membership"
@@ -23,20 +24,19 @@ type reign struct {
 
 // expireLeases proposes the end of the leases that have run out, if this member leads.
 func (r *replica) expireLeases(ctx context.Context, leading *reign) {
-	for {
-		node, now := r.node.Status(), time.Now()
-		if node.State != membership.Leader {
-			*leading = reign{}
+	node, now := r.node.Status(), time.Now()
+	if node.State != membership.Leader {
+		*leading = reign{}
+		return
+	}
+	if leading.since.IsZero() || leading.ballot != node.Ballot {
+		*leading = reign{node.Ballot, now}
+	}
+	for due := range slices.Chunk(r.store.dueLeases(now, now.Sub(leading.since)), 2*leasesPerCommand) {
+		// Only in this reign: the next gives its own grace.
+		if r.node.Status().Ballot != leading.ballot {
 			return
 		}
-		if leading.since.IsZero() || leading.ballot != node.Ballot {
-			*leading = reign{node.Ballot, now}
-		}
-		due := r.store.dueLeases(now, now.Sub(leading.since))
-		if len(due) == 0 {
-			return
-		}
-		// Only as the leader: a successor gives its own grace.
 		bounded, cancel := r.bound(ctx)
 		_, err := r.node.ProposeAsLeader(bounded, Name, encodeNumbers(kindExpire, due...))
 		cancel()
@@ -46,19 +46,17 @@ func (r *replica) expireLeases(ctx context.Context, leading *reign) {
 	}
 }
 
-// dueLeases gives the body of a kindExpire command, for a leader that has led for so long.
+// dueLeases gives the numbers of kindExpire commands, for a leader that has led for so long.
 func (s *Store) dueLeases(now time.Time, led time.Duration) (due []int64) {
-	s.mutex.RLock()
-	defer s.mutex.RUnlock()
-	s.state.leases.byDeadline.Scan(func(l lease) bool {
-		if l.deadline.After(now) {
-			return false
-		}
-		if led >= min(leaseGrace, time.Duration(l.ttl)*time.Second) {
-			due = append(due, l.id, l.renewed)
-		}
-		return len(due) < 2*leasesPerCommand
-	})
+	// A copy, so that no write waits for the scan. A view would make the next writes copy the tree of keys too.
+	s.mutex.Lock()
+	all := s.state.leases.copy()
+	s.mutex.Unlock()
+	for _, l := range all.soonestFirst(func(l lease) bool {
+		return !l.deadline.After(now) && led >= min(leaseGrace, time.Duration(l.ttl)*time.Second)
+	}) {
+		due = append(due, l.id, l.renewed)
+	}
 	return due
 }
 

@@ -126,9 +126,8 @@ func (s leaseService) LeaseLeases(ctx context.Context, _ *pb.LeaseLeasesRequest)
 	}
 	view := s.store.view()
 	response := &pb.LeaseLeasesResponse{Header: s.header(view.revision)}
-	view.leases.byDeadline.Scan(func(l lease) bool {
+	for _, l := range view.leases.soonestFirst(func(lease) bool { return true }) {
 		response.Leases = append(response.Leases, &pb.LeaseStatus{ID: l.id})
-		return true
-	})
+	}
 	return response, nil
 }
