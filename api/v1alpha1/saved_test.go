@@ -57,12 +57,14 @@ func testSavedManifests(t *testing.T, server *envtest.Environment) {
 		"a pod's name for an ordinal": {text: with(`"0"`, "saved-0"), refusal: "must be ordinals from 0 to 15"},
 		"1GB":                         {text: with("1Gi", "1GB"), refusal: "such as 1Gi"},
 		"a duration with a space":     {text: with("90s", "1m 30s"), refusal: "timing.replaceAfter must be a duration"},
+		"a duration in days":          {text: with("90s", "1d"), refusal: "timing.replaceAfter must be a duration"},
 		"a duration with no unit":     {text: with("90s", "90"), refusal: "spec.timing.replaceAfter in body must be of type string"},
 	} {
 		must(t, os.WriteFile(file, []byte(test.text), 0o600))
 		output, err := exec.CommandContext(t.Context(), filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), "kubectl"), "apply",
 			"--kubeconfig", kubeconfig, "--cache-dir", dir, "--filename", file, "--dry-run=server", "--output=yaml").CombinedOutput()
-		if (err == nil) != (test.refusal == "") || !strings.Contains(string(output), test.refusal) {
+		if (err == nil) != (test.refusal == "") || !strings.Contains(string(output), test.refusal) ||
+			strings.Contains(string(output), "evaluating rule") {
 			t.Errorf("%s: got %s, want %q", name, output, test.refusal)
 		} else if err == nil {
 			var cluster v1alpha1.RaftCluster

@@ -12,7 +12,7 @@ import (
 // RaftClusterSpec is the cluster that is wanted. An empty one gives three voters.
 //
 // +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !has(self.quorum) || !has(self.quorum.threshold) || self.quorum.threshold.write <= self.replicas && (!has(self.voters) || self.quorum.threshold.write <= self.voters)",message="quorum.threshold.write is more than the number of voters: lower it, or raise replicas and voters"
-// +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !has(self.quorum) || !has(self.quorum.weighted) || self.quorum.weighted.weights.all(k, int(k) < self.replicas && (!has(self.voters) || int(k) < self.voters))",message="quorum.weighted.weights names an ordinal that does not vote: remove it, or raise replicas and voters"
+// +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !has(self.quorum) || !has(self.quorum.weighted) || self.quorum.weighted.weights.all(k, !k.matches('^[0-9]{1,2}$') || int(k) < self.replicas && (!has(self.voters) || int(k) < self.voters))",message="quorum.weighted.weights names an ordinal that does not vote: remove it, or raise replicas and voters"
 // +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !has(self.quorum) || !has(self.quorum.weighted) || self.quorum.weighted.write <= self.quorum.weighted.weights.map(k, self.quorum.weighted.weights[k] - 1).sum() + [self.replicas, has(self.voters) ? self.voters : 16].min()",message="quorum.weighted.write is more than all voters weigh together: lower it, or raise the weights or replicas"
 // +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !has(self.quorum) || !has(self.quorum.grid) || self.quorum.grid.columns <= self.replicas && (!has(self.voters) || self.quorum.grid.columns <= self.voters)",message="quorum.grid.columns leaves no full row: lower it, or raise replicas and voters"
 // +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !has(self.quorum) || !has(self.quorum.explicit) || self.quorum.explicit.read.all(q, q.all(o, o < self.replicas)) && self.quorum.explicit.write.all(q, q.all(o, o < self.replicas))",message="quorum.explicit names an ordinal past replicas: change the rule first, or raise replicas"
@@ -203,8 +203,8 @@ type CatchUp struct {
 
 // Timing says how long silence is borne.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.transitionTimeout) || duration(self.transitionTimeout) >= duration(self.electionTimeout)",message="timing.transitionTimeout is shorter than timing.electionTimeout: raise it"
-// +kubebuilder:validation:XValidation:rule="!has(self.replaceAfter) || duration(self.replaceAfter) > duration(self.electionTimeout)",message="timing.replaceAfter must be longer than timing.electionTimeout: raise it"
+// +kubebuilder:validation:XValidation:rule="!has(self.transitionTimeout) || !self.transitionTimeout.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$') || !self.electionTimeout.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$') || duration(self.transitionTimeout) >= duration(self.electionTimeout)",message="timing.transitionTimeout is shorter than timing.electionTimeout: raise it"
+// +kubebuilder:validation:XValidation:rule="!has(self.replaceAfter) || !self.replaceAfter.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$') || !self.electionTimeout.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$') || duration(self.replaceAfter) > duration(self.electionTimeout)",message="timing.replaceAfter must be longer than timing.electionTimeout: raise it"
 type Timing struct {
 	// ElectionTimeout is how long members wait for a silent leader.
 	// +kubebuilder:validation:Type=string

@@ -495,12 +495,14 @@ spec:
                 x-kubernetes-validations:
                 - message: 'timing.transitionTimeout is shorter than timing.electionTimeout:
                     raise it'
-                  rule: '!has(self.transitionTimeout) || duration(self.transitionTimeout)
-                    >= duration(self.electionTimeout)'
+                  rule: '!has(self.transitionTimeout) || !self.transitionTimeout.matches(''^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$'')
+                    || !self.electionTimeout.matches(''^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$'')
+                    || duration(self.transitionTimeout) >= duration(self.electionTimeout)'
                 - message: 'timing.replaceAfter must be longer than timing.electionTimeout:
                     raise it'
-                  rule: '!has(self.replaceAfter) || duration(self.replaceAfter) >
-                    duration(self.electionTimeout)'
+                  rule: '!has(self.replaceAfter) || !self.replaceAfter.matches(''^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$'')
+                    || !self.electionTimeout.matches(''^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$'')
+                    || duration(self.replaceAfter) > duration(self.electionTimeout)'
               tls:
                 description: TLS says how clients and the cluster know each other.
                 properties:
@@ -555,8 +557,8 @@ spec:
             - message: 'quorum.weighted.weights names an ordinal that does not vote:
                 remove it, or raise replicas and voters'
               rule: self.replicas == 0 || !has(self.quorum) || !has(self.quorum.weighted)
-                || self.quorum.weighted.weights.all(k, int(k) < self.replicas && (!has(self.voters)
-                || int(k) < self.voters))
+                || self.quorum.weighted.weights.all(k, !k.matches('^[0-9]{1,2}$')
+                || int(k) < self.replicas && (!has(self.voters) || int(k) < self.voters))
             - message: 'quorum.weighted.write is more than all voters weigh together:
                 lower it, or raise the weights or replicas'
               rule: 'self.replicas == 0 || !has(self.quorum) || !has(self.quorum.weighted)
