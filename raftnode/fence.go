@@ -88,7 +88,7 @@ func (h peerHandler) Succeeded(peer membership.ID, cluster, successor membership
 	defer n.refounding.Unlock()
 	status := n.Status()
 	if status.Cluster != cluster || !isMember(status.State) || !status.Configuration.Has(peer) ||
-		successor == n.hearsay.overruled || !n.hearsay.convinces(&status, max(n.config.ElectionTimeout, time.Second)) {
+		successor == n.hearsay.overruled || !n.hearsay.convinces(&status, core.NetworkUnit(n.config.ElectionTimeout)) {
 		return
 	}
 	n.logger.Error("A member has gone on as a new cluster, by a forced recovery or a restore; this node serves nothing",

@@ -54,10 +54,16 @@ func Defaults() Options {
 
 func (o *Options) heartbeat() time.Duration { return o.ElectionTimeout / 10 }
 
+// NetworkUnit scales the waits for a connection, which a short election timeout makes no faster. The wait of a member
+// that was absent holds only if the transport and the fence go by the same unit.
+func NetworkUnit(electionTimeout time.Duration) time.Duration {
+	return max(electionTimeout, time.Second)
+}
+
 // absence is longer than it takes, after a leader's silence, to hear from a quorum.
 func (o *Options) absence() time.Duration {
-	return o.ElectionTimeout + max(o.ElectionTimeout, time.Second)
+	return o.ElectionTimeout + NetworkUnit(o.ElectionTimeout)
 }
 
 // redial is longer than it takes to reach a member through a network that has healed.
-func (o *Options) redial() time.Duration { return 3 * max(o.ElectionTimeout, time.Second) }
+func (o *Options) redial() time.Duration { return 3 * NetworkUnit(o.ElectionTimeout) }

@@ -298,3 +298,20 @@ func TestEvictedEntriesLeaveMemory(t *testing.T) {
 		t.Errorf("the first entry is kept, or the cache has %d", len(l.cache))
 	}
 }
+
+func TestALeaderReadsOneBatchFromItsDiskForEachFlush(t *testing.T) {
+	c := found(t, "abc", majority("abc"), func(options *Options) { options.BatchBytes, options.CacheBytes = 1, 1 })
+	c.kill("c")
+	c.fill("a", 10)
+	a := c.node("a")
+	p := a.progressOf(id("c"))
+	p.next, p.probing = p.match+1, false
+	c.expect(p.next+5 < a.log.firstCached(), "what c lacks is only on the disk")
+	for p.next+1 < a.log.firstCached() {
+		from := p.next
+		output := a.Flush()
+		c.expect(p.next == from+1 && output.More, "from entry %d, it sends one and asks to go on, not %d and %t", from, p.next-from, output.More)
+	}
+	a.Flush()
+	c.expect(p.next > a.log.last().Index && !a.Flush().More, "it sends the rest at once, and comes to rest")
+}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -46,4 +47,20 @@ func TestMappingStaysSmall(t *testing.T) {
 	if after := procNumber(t, "smaps", s.dir.join(logName), "\nRss:"); before < releaseBytes>>10 || after > before/8 {
 		t.Errorf("%d KiB were resident after reading, and %d after the next commit", before, after)
 	}
+}
+
+func TestTheMappingIsReadAhead(t *testing.T) {
+	check := func(when string, s *Store) {
+		data, err := os.ReadFile("/proc/self/smaps")
+		must(t, err)
+		_, mapping, _ := strings.Cut(string(data), s.dir.join(logName))
+		_, flags, _ := strings.Cut(mapping, "VmFlags:")
+		if flags, _, _ = strings.Cut(flags, "\n"); !slices.Contains(strings.Fields(flags), "sr") {
+			t.Errorf("%s, it has the flags %q", when, flags)
+		}
+	}
+	s := open(t, t.TempDir())
+	appendEntries(t, s, commands(1, 100, 1, releaseBytes/50))
+	check("after it has grown", s)
+	check("after opening", reopen(t, s))
 }

@@ -96,8 +96,7 @@ type limits struct {
 }
 
 func limitsFor(electionTimeout time.Duration) limits {
-	// A short election timeout makes neither handshakes nor a busy machine any faster.
-	unit := max(electionTimeout, time.Second)
+	unit := core.NetworkUnit(electionTimeout)
 	return limits{
 		silence: max(2*electionTimeout, 500*time.Millisecond),
 		connect: unit, greet: 3 * unit, stall: 10 * unit, store: 120 * unit,
