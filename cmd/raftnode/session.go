@@ -120,12 +120,15 @@ func (s *session) ask(ctx context.Context, address string) (remote, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	status, err := s.clients[address].Status(ctx)
-	if err != nil && s.tls == nil {
+	switch {
+	case err == nil:
+		return remote{s.clients[address], address, status}, nil
+	case s.tls == nil:
 		return remote{}, fmt.Errorf("%s does not answer without TLS (if it has certificates, give --tls-dir): %w", address, err)
-	} else if err != nil {
-		return remote{}, fmt.Errorf("%s does not answer: %w", address, err)
+	case strings.Contains(err.Error(), "x509:"): // gRPC keeps only the text.
+		return remote{}, fmt.Errorf("%s is not a peer port that --tls-dir trusts (is it the clients' port, or another cluster?): %w", address, err)
 	}
-	return remote{s.clients[address], address, status}, nil
+	return remote{}, fmt.Errorf("%s does not answer: %w", address, err)
 }
 
 // reach gives the first of the nodes that answers.

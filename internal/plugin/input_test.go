@@ -166,9 +166,12 @@ func TestWhichHostsAreOpen(t *testing.T) {
 	}
 }
 
-func TestTheBarMovesDuringASnapshot(t *testing.T) {
-	m := memberReport{Lag: new(uint64(500)), CatchingUp: true, SnapshotPercent: 40}
-	if got := (catchUp{}).update(&report{Members: []memberReport{m}}).bar(m); got != "[########------------] 40% " {
-		t.Errorf("got %q", got)
+func TestTheBarMovesDuringASnapshotAndNeverFallsBack(t *testing.T) {
+	var progress catchUp
+	for _, snapshotPercent := range []uint32{40, 0} {
+		m := memberReport{Lag: new(uint64(500)), CatchingUp: true, SnapshotPercent: snapshotPercent}
+		if progress = progress.update(&report{Members: []memberReport{m}}); progress.bar(m) != "[########------------] 40% " {
+			t.Errorf("at %d%% of a snapshot: got %q", snapshotPercent, progress.bar(m))
+		}
 	}
 }

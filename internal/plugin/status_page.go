@@ -113,6 +113,9 @@ func describeTolerance(t *v1alpha1.FaultTolerance) string {
 
 func describeVoters(t v1alpha1.Transition) string {
 	text := fmt.Sprintf("%d -> %d", len(t.From), len(t.To))
+	if slices.Equal(t.From, t.To) {
+		return text + " (a new disk or a new rule)"
+	}
 	for _, name := range t.To {
 		if !slices.Contains(t.From, name) {
 			text += " +" + name

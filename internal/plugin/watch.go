@@ -17,28 +17,35 @@ const (
 	barWidth   = 20
 )
 
-// catchUp holds the furthest that each member which is catching up was seen behind, by id.
-type catchUp map[string]uint64
+// catchUp holds how far each member that is catching up has come, by id.
+type catchUp map[string]struct {
+	// furthest is the most that it was seen behind.
+	furthest uint64
+	// percent never falls, and never reaches 100: the member has not caught up.
+	percent int
+}
 
 func (c catchUp) update(r *report) catchUp {
 	next := catchUp{}
 	for _, m := range r.Members {
 		if m.CatchingUp {
-			next[m.ID] = max(c[m.ID], *m.Lag, 1)
+			p := c[m.ID]
+			p.furthest = max(p.furthest, *m.Lag, 1)
+			p.percent = min(max(p.percent, int(100*float64(p.furthest-*m.Lag)/float64(p.furthest)), int(m.SnapshotPercent)), 99)
+			next[m.ID] = p
 		}
 	}
 	return next
 }
 
-// bar shows how much of a snapshot has been sent, or of that lag is made up. It is never full, since the member has not caught up.
+// bar shows how much of a snapshot has been sent, or of that lag is made up.
 func (c catchUp) bar(m memberReport) string {
-	furthest, behind := c[m.ID]
+	p, behind := c[m.ID]
 	if !behind {
 		return ""
 	}
-	percent := min(max(int(100*float64(furthest-*m.Lag)/float64(furthest)), int(m.SnapshotPercent)), 99)
-	filled := percent * barWidth / 100
-	return fmt.Sprintf("[%s%s] %2d%% ", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), percent)
+	filled := p.percent * barWidth / 100
+	return fmt.Sprintf("[%s%s] %2d%% ", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), p.percent)
 }
 
 // watch shows reports until it is interrupted or the cluster is deleted. It outlasts a restart of the API server.

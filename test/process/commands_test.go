@@ -158,7 +158,7 @@ func TestWrongAddressesAndCertificatesEndWithTheirCause(t *testing.T) {
 		{[]string{"backup", filepath.Join(t.TempDir(), "file"), via(spare), own}, "connection refused"},
 		{[]string{"status", "-e", silent.Addr().String(), own}, "does not answer"},
 		{[]string{"status", "-e", m.HTTPAddr, own}, "TLS"},
-		{[]string{"status", "-e", m.ClientAddr, own}, "certificate"},
+		{[]string{"status", "-e", m.ClientAddr, own}, "is it the clients' port"},
 		{[]string{"status", via(m), "--tls-dir", other}, "unknown authority"},
 		{[]string{"status", via(m), "--insecure"}, "--tls-dir"},
 		{[]string{"certs", other}, "never overwritten"},

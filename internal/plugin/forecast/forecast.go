@@ -109,7 +109,7 @@ func Run(in Input) Forecast {
 		switch {
 		case m.unreadable:
 			return end(Unknown, "", "what follows depends on what the members' disks hold, and no member answers")
-		case next.Reason == plan.InvalidQuorum && (!in.HostsRead || len(in.Seen.Pods) == 0) && m.lacksLabels():
+		case next.Reason == plan.InvalidQuorum && m.lacksLabels(in):
 			return end(Unknown, "", "quorum.hierarchical goes by the labels of Kubernetes nodes, and no open one could be listed")
 		case next.Action == nil && next.Reason == "":
 			return end(Ready, "", "")
@@ -142,9 +142,9 @@ func Run(in Input) Forecast {
 }
 
 // lacksLabels reports whether the rule needs a label that the model has only failed to see.
-func (m *model) lacksLabels() bool {
+func (m *model) lacksLabels(in Input) bool {
 	rule := m.cluster.Spec.Quorum.Hierarchical
-	if rule == nil || len(m.hosts) > 0 {
+	if rule == nil || len(m.hosts) > 0 || in.HostsRead && len(in.Seen.Pods) > 0 {
 		return false
 	}
 	for _, p := range m.places {
