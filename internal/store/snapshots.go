@@ -7,13 +7,11 @@ import (
 	"io/fs"
 	"os"
 
-	"golang.org/x/sync/errgroup"
-
 	"quorate.dev/quorate/internal/core"
 )
 
 const (
-	// syncBytes of a snapshot are synced at a time, since the log's syncs can queue behind them.
+	// syncBytes bounds what a snapshot leaves unsynced, since the log's syncs can queue behind it.
 	syncBytes = 4 << 20
 	// maxReceived bounds the snapshots that are arriving, or waiting for their Install.
 	maxReceived = 8
@@ -53,7 +51,7 @@ func (s *Store) writePartial(write func(io.Writer) error) (path string, bytes in
 		return "", 0, markFull(err)
 	}
 	out := &syncingWriter{file: file}
-	if err = errors.Join(write(out), markFull(out.syncing.Wait())); err == nil {
+	if err = write(out); err == nil {
 		err = markFull(file.Sync())
 	}
 	if err = errors.Join(err, markFull(file.Close())); err != nil {
@@ -62,19 +60,15 @@ func (s *Store) writePartial(write func(io.Writer) error) (path string, bytes in
 	return file.Name(), out.written, nil
 }
 
-// syncingWriter goes on writing while the part before is synced. Wait for syncing in the end: a failure is told once.
 type syncingWriter struct {
 	file            *os.File
 	written, synced int64
-	syncing         errgroup.Group
 }
 
 func (w *syncingWriter) Write(p []byte) (int, error) {
 	n, err := w.file.Write(p)
 	if w.written += int64(n); err == nil && w.written-w.synced >= syncBytes {
-		if w.synced, err = w.written, w.syncing.Wait(); err == nil {
-			w.syncing.Go(w.file.Sync)
-		}
+		w.synced, err = w.written, w.file.Sync()
 	}
 	return n, markFull(err)
 }
