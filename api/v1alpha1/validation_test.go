@@ -159,6 +159,9 @@ func testSpecs(t *testing.T, c client.Client) {
 		object := manifest(t, "spec", test.spec)
 		err := c.Create(t.Context(), object, client.DryRunAll)
 		expect(t, test.spec, err, test.refusal)
+		if err != nil && strings.Contains(err.Error(), "evaluating rule") {
+			t.Errorf("%s: a rule stumbled over the value: %v", test.spec, err)
+		}
 		if err == nil {
 			text, err := object.MarshalJSON()
 			must(t, err)

@@ -15,15 +15,17 @@ import (
 const leaderlessSeconds = 3
 
 // streamContext is for a stream that has no end of its own. It also ends when the server shuts down, and without a
-// leader if the client asked for that.
+// leader if the client asked for that. Call the function when the stream is over.
 func (r *replica) streamContext(parent context.Context) (context.Context, context.CancelCauseFunc) {
 	ctx, end := context.WithCancelCause(parent)
 	forget := context.AfterFunc(r.stopping, func() { end(errGoElsewhere) })
-	context.AfterFunc(ctx, func() { forget() })
 	if slices.Contains(metadata.ValueFromIncomingContext(ctx, rpctypes.MetadataRequireLeaderKey), rpctypes.MetadataHasLeader) {
 		go r.requireLeader(ctx, end)
 	}
-	return ctx, end
+	return ctx, func(cause error) {
+		forget()
+		end(cause)
+	}
 }
 
 func (r *replica) requireLeader(ctx context.Context, end context.CancelCauseFunc) {
