@@ -102,7 +102,8 @@ func (n *Node) send(messages []core.Message, status *membership.Status) {
 	n.streams.keepOnly(status)
 	if window := n.core.Window(); window != n.window {
 		n.window = window
-		n.transport.SetPeers(n.core.Peers())
+		always, seldom := n.core.PeersByNeed()
+		n.transport.SetPeers(always, seldom...)
 	}
 	for i := range messages {
 		switch m := &messages[i]; {

@@ -235,3 +235,21 @@ func TestALateHeartbeatDoesNotUndoARemoval(t *testing.T) {
 	c.change("a", "abcd", majority("abc"))
 	c.until(timeout, "d is a member again once it is added", func() bool { return d.state() == membership.Follower })
 }
+
+func TestOnlyTwoLearnersDoWithoutAConnection(t *testing.T) {
+	c := found(t, "abc", majority("abc"))
+	c.add("de")
+	c.change("a", "abcde", majority("abc"))
+	seldom := func(name string) (names string) {
+		c.run(timeout)
+		always, seldom := c.node(name).PeersByNeed()
+		c.expect(len(always)+len(seldom) == 4, "%s knows all the others", name)
+		for _, peer := range seldom {
+			names += nameOf(peer.ID)
+		}
+		return names
+	}
+	c.expect(seldom("b") == "" && seldom("d") == "e" && seldom("e") == "d", "the learners need each other seldom")
+	c.change("a", "abcde", majority("abcd"))
+	c.expect(seldom("d") == "" && seldom("e") == "", "a promotion connects them")
+}

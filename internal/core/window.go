@@ -59,6 +59,19 @@ func (c *Core) Peers() []membership.Member {
 	return slices.DeleteFunc(c.log.members(), func(m membership.Member) bool { return m.ID == c.id })
 }
 
+// PeersByNeed splits Peers. Two learners have nothing to say to each other until they miss a leader, and
+// connections between all of them would grow with the square of their number.
+func (c *Core) PeersByNeed() (always, seldom []membership.Member) {
+	for _, peer := range c.Peers() {
+		if c.log.votesInWindow(c.id) || c.log.votesInWindow(peer.ID) {
+			always = append(always, peer)
+		} else {
+			seldom = append(seldom, peer)
+		}
+	}
+	return always, seldom
+}
+
 // Window gives the first and last configuration that Peers draws on, to tell when to ask again.
 func (c *Core) Window() [2]*Configuration {
 	return [2]*Configuration{c.log.window()[0].Configuration, c.log.configuration().Configuration}

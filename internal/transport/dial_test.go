@@ -257,3 +257,19 @@ func TestStrangersAndQueuesAreBoundedInTime(t *testing.T) {
 	b.Close()
 	eventually(t, "it to be forgotten", func() bool { sweep(); return a.known() == 1 })
 }
+
+func TestAPeerOnDemandIsDialedOnlyToDeliverAndNeverForgotten(t *testing.T) {
+	a, b := start(t, 1), start(t, 2)
+	a.SetPeers(nil, membership.Member{ID: 2, Address: b.at})
+	dialing := func() bool { return inspect(a, func() bool { return a.links[2].stop != nil }) }
+	for round := range 2 {
+		if dialing() {
+			t.Fatalf("in round %d it is dialed with nothing to deliver", round)
+		}
+		a.Send(heartbeat(2, 1))
+		b.awaitMessages(t, round+1)
+		for later := range time.Duration(3) {
+			a.sweep(time.Now().Add(2 * later * a.limits.forget))
+		}
+	}
+}

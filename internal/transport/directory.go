@@ -1,19 +1,20 @@
 package transport
 
 import (
+	"slices"
 	"time"
 
 	"quorate.dev/quorate/internal/core"
 	"quorate.dev/quorate/raftnode/membership"
 )
 
-// SetPeers says whom to keep connections to. Anyone else is a stranger, who is dialed only to deliver something.
-// So a peer that is dropped still gets what is queued for it.
-func (t *Transport) SetPeers(members []membership.Member) {
+// SetPeers says whom to keep connections to, and whose address to keep until there is something to deliver. Anyone
+// else is a stranger, who is dialed only for that too. So a peer that is dropped still gets what is queued for it.
+func (t *Transport) SetPeers(kept []membership.Member, onDemand ...membership.Member) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	listed := make(map[core.ID]bool, len(members))
-	for _, member := range members {
+	listed := make(map[core.ID]bool)
+	for i, member := range slices.Concat(kept, onDemand) {
 		if member.ID == t.config.ID {
 			continue
 		}
@@ -27,11 +28,13 @@ func (t *Transport) SetPeers(members []membership.Member) {
 			signal(l.changed)
 		}
 		l.hint(&l.listed, member.Address)
-		l.use()
+		if l.kept = i < len(kept); l.kept {
+			l.use()
+		}
 	}
 	for id, l := range t.links {
 		if l.member && !listed[id] {
-			l.member, l.used = false, true
+			l.member, l.kept, l.used = false, false, true
 		}
 	}
 }
@@ -134,8 +137,8 @@ func (t *Transport) sweepUntilClosed() {
 	}
 }
 
-// sweep drops the messages that have waited for a connection since the last sweep, hangs up on the strangers
-// that have been sent nothing since then, and at last forgets them.
+// sweep drops the messages that have waited for a connection since the last sweep, hangs up on those that
+// are not kept and have been sent nothing since then, and at last forgets the strangers among them.
 func (t *Transport) sweep(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -145,12 +148,12 @@ func (t *Transport) sweep(now time.Time) {
 				lane.expire()
 			}
 		}
-		if l.member || l.used || l.waiters > 0 {
+		if l.kept || l.used || l.waiters > 0 {
 			l.used, l.seen = false, now
 			continue
 		}
 		l.hangUp()
-		if l.incoming == 0 && now.Sub(l.seen) > t.limits.forget {
+		if !l.member && l.incoming == 0 && now.Sub(l.seen) > t.limits.forget {
 			delete(t.links, id)
 		}
 	}

@@ -28,7 +28,8 @@ type link struct {
 	// cluster is the one that it last called us from.
 	cluster membership.ClusterID
 
-	member bool
+	// member: SetPeers has named it. kept: it is dialed even with nothing to deliver.
+	member, kept bool
 	// announce: it has just become a member, so the handler hears again what it may have ignored of a stranger.
 	announce bool
 	// used: something was sent since the last sweep.
