@@ -81,19 +81,19 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool)
 	if err := p.keepUp(ctx, summary); err != nil {
 		return 0, err
 	}
-	if next.Action == nil {
-		p.announced, p.streak = nil, p.streak.After(next, nil, p.now)
-		return min(next.After, p.longestWait()), errors.Join(p.label(ctx, summary), p.report(ctx, summary))
-	}
 	if _, record := next.Action.(plan.Record); record {
 		return 0, p.act(ctx, next)
 	}
-
 	// Steps follow each other within milliseconds, so the status waits for a pause unless it has news that must last.
-	if mustPrecede(&p.cluster.Status, &summary.Status) {
+	// Ready comes last of all, as it also says that the labels are right.
+	if next.Reason != "" && mustPrecede(&p.cluster.Status, &summary.Status) {
 		if err := p.report(ctx, summary); err != nil {
 			return 0, err
 		}
+	}
+	if next.Action == nil {
+		p.announced, p.streak = nil, p.streak.After(next, nil, p.now)
+		return min(next.After, p.longestWait()), errors.Join(p.label(ctx, summary), p.report(ctx, summary))
 	}
 	if err = p.label(ctx, summary); err == nil {
 		err = p.act(ctx, next)

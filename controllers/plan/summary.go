@@ -18,7 +18,7 @@ func Summarize(cluster *v1alpha1.RaftCluster, seen *Observation, next Plan, now 
 	status := w.status(next)
 	return Summary{
 		Status:       status,
-		Labels:       w.labels(),
+		Labels:       w.labels(next),
 		MinAvailable: w.minAvailable(next),
 		Addresses:    w.addresses(),
 		Events:       w.events(&status, w.asReported(next)),
@@ -126,7 +126,7 @@ func (w *world) restartUnderWay(next Plan) *v1alpha1.Restart {
 	return was
 }
 
-func (w *world) labels() []PodLabels {
+func (w *world) labels(next Plan) []PodLabels {
 	var changed []PodLabels
 	for i := range w.slots {
 		s := &w.slots[i]
@@ -149,7 +149,9 @@ func (w *world) labels() []PodLabels {
 			// An unready pod is out of the Service anyway, and must not need the operator to get back in.
 			labels.OutOfService = s.pod.Ready && w.silentFor(2*w.spec.Timing.ElectionTimeout.Duration, m)
 		}
-		if labels != s.pod.Labels {
+		// No Service or budget goes by that a newcomer is a learner, so saying so holds up no step.
+		mayWait := next.Action != nil && s.pod.Labels == Labels{} && labels == Labels{Role: "learner"}
+		if labels != s.pod.Labels && !mayWait {
 			changed = append(changed, PodLabels{Ordinal: i, UID: s.pod.UID, Labels: labels})
 		}
 	}
