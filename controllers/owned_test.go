@@ -189,3 +189,26 @@ func TestAHostileSpecHoldsUpNoOtherCluster(t *testing.T) {
 		w.awaitReady(5, 0)
 	})
 }
+
+func TestLabelsFollowTheLeaderWhileTheStatusCannotBeWritten(t *testing.T) {
+	w, o := newCluster(t)
+	old := w.cluster().Status.Leader
+	o.denied.Store(new("/status"))
+	w.hold(old, true)
+	must(t, api.Delete(t.Context(), get(w, old, &corev1.Pod{})))
+	w.await("another pod to be labelled as the leader", func() bool {
+		return slices.ContainsFunc(list(w, &corev1.PodList{}).Items, func(pod corev1.Pod) bool {
+			return pod.Name != old && pod.Labels[v1alpha1.LeaderLabel] == "true"
+		})
+	})
+}
+
+func TestAClusterIsNotReadyWhileItsPodsCannotBeLabelled(t *testing.T) {
+	w, o := newCluster(t)
+	o.denied.Store(new("/pods/"))
+	w.edit("replicas: 5")
+	w.awaitCondition(v1alpha1.Reconciling, "Retrying", "labelling the pods")
+	o.denied.Store(nil)
+	w.awaitReady(5, 0)
+	w.expect("the role of the last pod", get(w, "demo-4", &corev1.Pod{}).Labels[v1alpha1.RoleLabel], "voter")
+}

@@ -79,7 +79,7 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool)
 
 	p.fleet.Introduce(summary.Addresses)
 	if err := p.keepUp(ctx, summary); err != nil {
-		return 0, err
+		return 0, p.heldUp(ctx, next, "writing the cluster's Secrets, Services and pod template", err)
 	}
 	if _, record := next.Action.(plan.Record); record {
 		return 0, p.act(ctx, next)
@@ -87,26 +87,34 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey, fresh bool)
 	// Steps follow each other within milliseconds, so the status waits for a pause unless it has news that must last.
 	// Ready comes last of all, as it also says that the labels are right.
 	if next.Reason != "" && mustPrecede(&p.cluster.Status, &summary.Status) {
-		if err := p.report(ctx, summary); err != nil {
+		if err := p.report(ctx, summary); err != nil && next.Action != nil {
 			return 0, err
 		}
 	}
+	if err := p.label(ctx, summary); err != nil {
+		return 0, p.heldUp(ctx, next, "labelling the pods and setting their budget", err)
+	}
 	if next.Action == nil {
 		p.announced, p.streak = nil, p.streak.After(next, nil, p.now)
-		return min(next.After, p.longestWait()), errors.Join(p.label(ctx, summary), p.report(ctx, summary))
+		return min(next.After, p.longestWait()), p.report(ctx, summary)
 	}
-	if err = p.label(ctx, summary); err == nil {
-		err = p.act(ctx, next)
-	}
-	if err == nil {
+	if err = p.act(ctx, next); err == nil {
 		return next.After, nil
 	}
 	if !errors.Is(err, errOutdated) {
-		if err := p.report(ctx, summary); err != nil {
-			ctrl.LoggerFrom(ctx).V(1).Info("Could not write the status", "cause", err.Error())
-		}
+		p.reportBeside(ctx, summary)
 	}
 	return 0, err
+}
+
+// heldUp tells in the status of an error that keeps the plan from being carried out, and gives that error.
+func (p *pass) heldUp(ctx context.Context, next plan.Plan, step string, err error) error {
+	if !passing(err) {
+		next = next.HeldUp(step)
+		p.streak = p.streak.After(next, err, p.now)
+		p.reportBeside(ctx, plan.Summarize(p.cluster, &p.seen, next, p.now))
+	}
+	return err
 }
 
 // passing reports whether an error says only that the world has moved, or has not yet.

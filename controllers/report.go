@@ -32,6 +32,13 @@ func (p *pass) report(ctx context.Context, summary plan.Summary) error {
 	return nil
 }
 
+// reportBeside is report for a pass that has an error of its own to end with.
+func (p *pass) reportBeside(ctx context.Context, summary plan.Summary) {
+	if err := p.report(ctx, summary); err != nil {
+		ctrl.LoggerFrom(ctx).V(1).Info("Could not write the status", "cause", err.Error())
+	}
+}
+
 // mustPrecede reports whether a status has to be written before the next action: it says what that action would
 // make unknowable, or takes back a Ready that no longer holds.
 func mustPrecede(old, status *v1alpha1.RaftClusterStatus) bool {

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -101,6 +102,8 @@ func hostName(ordinal int) string { return fmt.Sprint("host-", ordinal%hosts) }
 // operator is one run of the operator, over one namespace.
 type operator struct {
 	stop func()
+	// denied, if set, fails each write whose path holds it.
+	denied atomic.Pointer[string]
 
 	mu     sync.Mutex
 	writes []string
@@ -154,6 +157,9 @@ func (r recorder) RoundTrip(request *http.Request) (*http.Response, error) {
 		r.mu.Lock()
 		r.writes = append(r.writes, request.Method+" "+request.URL.Path)
 		r.mu.Unlock()
+	}
+	if part := r.denied.Load(); part != nil && request.Method != http.MethodGet && strings.Contains(request.URL.Path, *part) {
+		return nil, errors.New("denied by the test")
 	}
 	return r.next.RoundTrip(request)
 }

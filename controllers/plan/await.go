@@ -138,7 +138,7 @@ func (w *world) waitFor(s *slot) Plan {
 	next := waiting(WaitingForPods, "waiting for %s: %s", name, trouble)
 	if s.member != nil && s.member.healthy && !s.pod.Ready {
 		// A sidecar, a probe or a readiness gate holds it back.
-		next.overdue = overdue{name, PodStuck, name + ": its member is well, but " + cmp.Or(s.pod.Problem, "its pod is not ready")}
+		next.overdue = overdue{string(s.pod.UID), PodStuck, name + ": its member is well, but " + trouble}
 	}
 	return next
 }

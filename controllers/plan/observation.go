@@ -20,7 +20,7 @@ type Observation struct {
 	Leader *membership.Status
 	// Mark is that of the last Plan. Losing it only starts its wait again.
 	Mark Mark
-	// Streak is what Streak.After gave at the end of the last pass. Losing it only delays a report.
+	// Streak is what Streak.After gave at the end of the last pass. Losing it takes its stall back, until it has lasted again.
 	Streak Streak
 
 	// Foreign names each object, pods and claims aside, that has a name that the cluster needs and belongs to

@@ -36,6 +36,8 @@ const (
 	Unreachable Reason = "Unreachable"
 	// ChangeInFlight: the leader has not finished a change or a transfer.
 	ChangeInFlight Reason = "ChangeInFlight"
+	// Retrying: a write that goes with every step, such as that of a label, has failed.
+	Retrying Reason = "Retrying"
 	// BackingOff: the last transition was aborted a moment ago.
 	BackingOff Reason = "BackingOff"
 )

@@ -175,11 +175,13 @@ func (w *world) transferAsAsked() Plan {
 		return Plan{}
 	}
 	next := w.handOver("that was requested", func(m *member) bool { return m == s.member })
-	switch {
+	// A failed try may leave another member leading, which changes the message.
+	next.overdue.subject = w.running().ID
+	switch streak := w.seen.Streak; {
 	case next.Action == nil:
 		return w.end(v1alpha1.RequestRefused, name+" is not a healthy voter that may lead")
-	case w.hasLasted(next, transferTimeouts*w.spec.Timing.ElectionTimeout.Duration):
-		return w.end(v1alpha1.RequestRefused, name+" did not take over: "+w.seen.Streak.cause)
+	case streak.isOf(next, w.now) && streak.length() >= transferTimeouts*w.spec.Timing.ElectionTimeout.Duration:
+		return w.end(v1alpha1.RequestRefused, name+" did not take over: "+streak.cause)
 	}
 	return next
 }

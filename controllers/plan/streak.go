@@ -10,62 +10,73 @@ const (
 	overdueAfter = 5 * time.Minute
 	// streakLapses is longer than any pause between two tries of one action.
 	streakLapses = 2 * time.Minute
+	// describeEvery keeps an error whose text varies from writing the status without end.
+	describeEvery = time.Minute
 )
 
-// Streak is a run of passes that got nowhere: one action failed each time, or one thing that Kubernetes should do
+// Streak is a run of passes that got nowhere: one step failed each time, or one thing that Kubernetes should do
 // soon was waited for. Kubernetes keeps no time of either. The zero Streak is none.
 type Streak struct {
-	subject     string
-	first, last time.Time
-	// cause is the action's error.
+	overdue
+	first, last, described time.Time
+	// cause is the step's error, if it fails.
 	cause string
 }
 
-// After gives the streak once a plan has been carried out, with the error of its action.
-func (s Streak) After(next Plan, failure error, now time.Time) Streak {
-	switch {
-	case next.Reason == "" || next.Action != nil && failure == nil:
-		return Streak{}
-	case next.Action == nil && next.overdue.subject == "":
-		// A failed try often leaves a short wait behind it.
-		return s
-	case !s.goesOn(next, now):
-		s = Streak{subject: next.subject(), first: now}
-	}
-	// The cause stands still once it is in the status, which would otherwise be written without end.
-	if s.last = now; failure != nil && now.Sub(s.first) < overdueAfter {
-		s.cause = failure.Error()
-	}
-	return s
-}
-
-func (s Streak) goesOn(next Plan, now time.Time) bool {
-	return s.subject == next.subject() && now.Sub(s.last) < streakLapses
-}
-
-// overdue is how a wait is reported if it lasts.
+// overdue is how a plan is reported if it gets nowhere.
 type overdue struct {
-	// subject is what is waited for, however the message describes it.
+	// subject is what the plan is after, however its message describes that. For an action it may be left to the message.
 	subject string
 	reason  Reason
 	message string
 }
 
+// HeldUp gives the plan to report in place of this one, when a write that goes with every plan has failed.
+func (p Plan) HeldUp(step string) Plan {
+	if p.Stalled {
+		return p
+	}
+	return waiting(Retrying, "%s", step)
+}
+
+// After gives the streak once a plan has been carried out, with the error that it met.
+func (s Streak) After(next Plan, failure error, now time.Time) Streak {
+	switch {
+	case failure == nil && (next.Reason == "" || next.Action != nil):
+		return Streak{}
+	case failure == nil && next.passesBy():
+		return s
+	case !s.isOf(next, now):
+		s = Streak{first: now}
+	}
+	if s.last = now; now.Sub(s.described) >= describeEvery {
+		s.overdue, s.described = next.overdue, now
+		if failure != nil {
+			s.cause = failure.Error()
+			s.overdue = overdue{next.subject(), StepFails, "this step keeps failing: " + next.Message + ": " + s.cause}
+		}
+	}
+	return s
+}
+
 func (p Plan) subject() string { return cmp.Or(p.overdue.subject, p.Message) }
 
-// hasLasted reports whether the plan has got nowhere for that long.
-func (w *world) hasLasted(next Plan, span time.Duration) bool {
-	streak := w.seen.Streak
-	return streak.goesOn(next, w.now) && streak.last.Sub(streak.first) >= span
+// passesBy reports whether the plan is a wait that neither ends a streak nor adds to it. A failed try often leaves one.
+func (p Plan) passesBy() bool { return p.Reason != "" && p.Action == nil && p.overdue.subject == "" }
+
+func (s Streak) lapsed(now time.Time) bool { return now.Sub(s.last) >= streakLapses }
+
+func (s Streak) isOf(next Plan, now time.Time) bool {
+	return s.subject == next.subject() && !s.lapsed(now)
 }
+
+func (s Streak) length() time.Duration { return s.last.Sub(s.first) }
 
 // asReported gives a stall in place of a plan that is overdue. The plan itself stands, so its action is still tried.
 func (w *world) asReported(next Plan) Plan {
-	switch {
-	case next.Stalled || !w.hasLasted(next, overdueAfter):
+	s := w.seen.Streak
+	if next.Stalled || s.length() < overdueAfter || s.lapsed(w.now) || !s.isOf(next, w.now) && !next.passesBy() {
 		return next
-	case next.Action != nil:
-		return stalled(StepFails, "this step keeps failing: %s: %s", next.Message, w.seen.Streak.cause)
 	}
-	return stalled(next.overdue.reason, "%s", next.overdue.message)
+	return stalled(s.reason, "%s", s.message)
 }

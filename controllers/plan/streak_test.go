@@ -66,6 +66,34 @@ func TestWhatGetsNowhereStallsUntilItIsMended(t *testing.T) {
 	}
 }
 
+func TestAStallOutlastsOtherWaitsButNotItsPod(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	all(leads(0), unready(2))(m)
+	m.expectStall(6*time.Minute, "PodStuck: demo-2")
+	lagging(1)(m)
+	m.expectStall(time.Minute, "PodStuck: demo-2")
+
+	lagging()(m)
+	m.places[2].pod = nil
+	m.settle()
+	unready(2)(m)
+	m.expectStall(time.Second, "")
+}
+
+func TestAFailingStepQuotesItsLatestErrorAndHoldsUpNoLabel(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	all(leads(2), (*model).outdate, refusing[plan.DeletePod]("first"))(m)
+	m.apply("replicas: 4")
+	m.expectStall(6*time.Minute, "StepFails")
+	refusing[plan.DeletePod]("second")(m)
+	m.expectStall(2*time.Minute, "StepFails: this step keeps failing: restarting demo-0, which is outdated: second")
+	if role := m.places[3].pod.Labels.Role; role != "learner" {
+		t.Errorf("the new pod has the role %q", role)
+	}
+}
+
 func TestALongCatchUpIsNoStall(t *testing.T) {
 	m := newModel(t, "replicas: 3")
 	m.becomeReady()
@@ -92,7 +120,8 @@ func TestATransferThatKeepsFailingIsGivenUp(t *testing.T) {
 	if phase := m.cluster.Status.Request.Phase; phase != v1alpha1.RequestRunning {
 		t.Fatalf("after 5 s it is %s", phase)
 	}
-	m.expectStall(10*time.Second, "")
+	leads(1)(m)
+	m.expectStall(6*time.Second, "")
 	if r := m.cluster.Status.Request; r.Phase != v1alpha1.RequestRefused || r.Message != "demo-2 did not take over: it lost" {
 		t.Fatalf("got %+v", r)
 	}

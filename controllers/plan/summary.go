@@ -150,7 +150,7 @@ func (w *world) labels(next Plan) []PodLabels {
 			labels.OutOfService = s.pod.Ready && w.silentFor(2*w.spec.Timing.ElectionTimeout.Duration, m)
 		}
 		// No Service or budget goes by that a newcomer is a learner, so saying so holds up no step.
-		mayWait := next.Action != nil && s.pod.Labels == Labels{} && labels == Labels{Role: "learner"}
+		mayWait := next.Action != nil && w.seen.Streak.cause == "" && s.pod.Labels == Labels{} && labels == Labels{Role: "learner"}
 		if labels != s.pod.Labels && !mayWait {
 			changed = append(changed, PodLabels{Ordinal: i, UID: s.pod.UID, Labels: labels})
 		}
