@@ -146,6 +146,20 @@ func TestAnOldMajorityWithALeaderStopsUntilItIsToldOtherwise(t *testing.T) {
 	c.expect([]string{"first", "while it is only fenced", "the recovery was a mistake"}, old...)
 }
 
+func TestF9ALearnerHearsOfARecoveryFromAnotherLearner(t *testing.T) {
+	c := founded(t, 4, nil)
+	c.lead(c.members[0])
+	c.reconfigure(c.members, c.members[:2])
+	c.write(c.members[0], "kept")
+	c.expect([]string{"kept"}, c.members...)
+	survivor, other := c.members[2], c.members[3]
+	stopAtOnce(c.members[0].Node)
+	stopAtOnce(c.members[1].Node)
+	must(t, survivor.Fence(successor))
+	must(t, survivor.Recover(c.ctx, successor, survivor.describe()))
+	c.await("the other learner to fence itself", func() bool { return other.Status().State == membership.Fenced })
+}
+
 func TestARemovedMemberThatIsPutToAnotherUseFencesNobody(t *testing.T) {
 	c := founded(t, 4, nil)
 	leader, absent, removed := c.members[0], c.members[2], c.members[3]

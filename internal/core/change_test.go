@@ -253,3 +253,15 @@ func TestOnlyTwoLearnersDoWithoutAConnection(t *testing.T) {
 	c.change("a", "abcde", majority("abcd"))
 	c.expect(seldom("d") == "" && seldom("e") == "", "a promotion connects them")
 }
+
+func TestALearnerAsksOtherLearnersOnlyOnceAnElectionDragsOn(t *testing.T) {
+	c := found(t, "ab", majority("ab"))
+	c.add("de")
+	c.change("a", "abde", majority("ab"))
+	c.run(timeout)
+	voters, learners := c.watch(kind(MsgAmIMember), to("b")), c.watch(kind(MsgAmIMember), to("de"))
+	c.kill("a")
+	c.run(timeout / 2)
+	c.expect(len(*voters) > 0 && len(*learners) == 0, "they ask the voter first, not %d and %d times", len(*voters), len(*learners))
+	c.until(2*timeout, "they ask each other", func() bool { return len(*learners) > 0 })
+}

@@ -78,7 +78,12 @@ func (c *Core) electionTimeout() {
 	case c.log.votesInWindow(c.id):
 		c.preVote()
 	default:
-		for _, peer := range c.Peers() {
+		// Other learners are asked only once the election drags on: dialing them all would slow it.
+		asked, _ := c.PeersByNeed()
+		if e.delay == c.options.ElectionTimeout/2 {
+			asked = c.Peers()
+		}
+		for _, peer := range asked {
 			c.send(peer.ID, Message{Kind: MsgAmIMember})
 		}
 	}

@@ -50,7 +50,7 @@ func (r *replica) expireLeases(ctx context.Context, leading *reign) {
 func (s *Store) dueLeases(now time.Time, led time.Duration) (due []int64) {
 	// A copy, so that no write waits for the scan. A view would make the next writes copy the tree of keys too.
 	s.mutex.Lock()
-	all := s.state.leases.copy()
+	all := leases{byID: s.state.leases.byID.Copy()}
 	s.mutex.Unlock()
 	for _, l := range all.soonestFirst(func(l lease) bool {
 		return !l.deadline.After(now) && led >= min(leaseGrace, time.Duration(l.ttl)*time.Second)
