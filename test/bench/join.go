@@ -41,6 +41,7 @@ func measureJoin(ctx context.Context, c *cluster) error {
 	c.recordTime("A learner joins"+which, time.Since(start))
 	c.recordTime("p99 put before"+which, quantile(before, 0.99))
 	c.recordTime("p99 put meanwhile"+which, quantile(during, 0.99))
+	c.recordTime("Slowest put meanwhile"+which, quantile(during, 1))
 	return err
 }
 

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"quorate.dev/quorate/internal/heap"
 )
 
 // settings are the same for every system.
@@ -27,6 +29,7 @@ type settings struct {
 
 func main() {
 	if len(os.Args) > 1 && servers[os.Args[1]] != nil {
+		heap.Pace() // as raftnode does
 		exitOn(servers[os.Args[1]](os.Args[2:]))
 		return
 	}

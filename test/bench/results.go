@@ -71,11 +71,17 @@ func figure(value float64) string {
 	return strconv.FormatFloat(value, 'g', 3, 64)
 }
 
-func median[T ~int64 | ~float64](values []T) T { return quantile(values, 0.5) }
+func median[T ~int64 | ~float64](values []T) T {
+	if len(values) == 0 {
+		return 0
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
 
 func quantile[T ~int64 | ~float64](values []T, q float64) T {
 	if len(values) == 0 {
 		return 0
 	}
-	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)))]
+	return slices.Sorted(slices.Values(values))[min(int(q*float64(len(values))), len(values)-1)]
 }

@@ -79,6 +79,8 @@ func (c *cluster) etcdCommandLine(m *member) []string {
 	if !c.tls {
 		return arguments
 	}
+	// With HTTP on the same TLS port, etcd serves gRPC through net/http, which is far slower. Its makers advise this.
+	arguments = append(arguments, "--listen-client-http-urls", c.url(m.httpAddr))
 	file := func(dir, name string) string { return filepath.Join(c.tlsDir(), dir, name) }
 	for _, prefix := range []string{"--", "--peer-"} {
 		arguments = append(arguments, prefix+"client-cert-auth", prefix+"trusted-ca-file", file(certs.ClientDir, certs.CAFile),
