@@ -42,6 +42,9 @@ func (w *world) adopt() Plan {
 	}
 	if first != nil {
 		record.ClusterID, record.Founders = first.claim.Stamp.Cluster.String(), first.claim.Stamp.Founders
+	} else if choice != nil && !w.knows(choice.ID) {
+		// No claim is stamped with the cluster that was to end, as after a restore onto new volumes.
+		record.ClusterID = choice.Predecessor
 	}
 	// A choice may have been acted on, so its succession goes on, unless the status knows how that ended.
 	resume := choice != nil && choice.Predecessor == record.ClusterID && !w.knows(choice.ID)

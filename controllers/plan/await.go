@@ -35,6 +35,9 @@ func (w *world) awaitLeader() Plan {
 		if slices.ContainsFunc(w.slots, func(s slot) bool { return w.mayHaveData(&s) }) {
 			return stalled(VolumesLost, "%s: bring them back, or run kubectl raft recover", message)
 		}
+		if i := slices.IndexFunc(w.slots, func(s slot) bool { return w.outlived(&s) && !s.doomed() }); i >= 0 {
+			return stalled(VolumesLost, "%s: %s still holds the data of an earlier id, so run kubectl raft recover, or restore a backup", message, w.name(i))
+		}
 		return stalled(VolumesLost, "%s: run kubectl raft restore with a backup, or delete the RaftCluster and its claims to start empty", message)
 	}
 	next := waiting(WaitingForLeader, "waiting for a leader")

@@ -81,7 +81,7 @@ func (w *world) ours(s *slot) bool {
 		return false
 	}
 	// A pod can come and go before its claim is stamped.
-	unused := s.claim.Provisioned && s.claim.Stamp.Cluster == 0 && !s.claim.Stamp.Alien
+	unused := s.claim.Provisioned && s.claim.Stamp.Cluster == 0 && !s.claim.Stamp.Alien && s.claim.Stamp.Choice == nil
 	return s.claim.Stamp.Member != 0 || !s.claim.Bound || unused
 }
 

@@ -2,11 +2,8 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"hash/fnv"
-	"slices"
-	"strings"
 
 	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/raftnode/membership"
@@ -114,60 +111,6 @@ func (w *world) backupMissing(r *v1alpha1.RequestStatus) string {
 	return ""
 }
 
-// silentSurvivors names the pods that may have data, do not answer, and that nobody has called lost.
-func (w *world) silentSurvivors(r *v1alpha1.RequestStatus) string {
-	var names []string
-	for i := range w.slots {
-		s, name := &w.slots[i], w.name(i)
-		if s.node == nil && !s.doomed() && s.claim.Stamp.Cluster == w.id && s.claim.Stamp.Member != 0 &&
-			!slices.ContainsFunc(r.Subjects, func(lost v1alpha1.Subject) bool { return lost.Name == name }) {
-			names = append(names, name)
-		}
-	}
-	return strings.Join(names, ", ")
-}
-
-// survivor gives what a recovery would do now, or why there can be none.
-func (w *world) survivor() (_ membership.Recovery, refusal string) {
-	if why := w.needsNoRecovery(); why != "" {
-		return membership.Recovery{}, why
-	}
-	var survivors []membership.Status
-	for i := range w.slots {
-		if s := &w.slots[i]; s.node != nil && s.node.Cluster == w.id && s.claim != nil && !w.foreignClaim(s) {
-			node := *s.node
-			node.Name = w.name(i)
-			survivors = append(survivors, node)
-		}
-	}
-	recovery, err := membership.PlanRecovery(survivors)
-	switch {
-	case errors.Is(err, membership.ErrNoSurvivor):
-		return recovery, err.Error() + ": restore a backup instead"
-	case err != nil:
-		return recovery, err.Error()
-	}
-	return recovery, ""
-}
-
-// needsNoRecovery takes the members' word over the operator's own view, which may be the one that is cut off.
-func (w *world) needsNoRecovery() string {
-	if w.leader != nil {
-		if answers := func(id membership.ID) bool { return w.leader.ProgressOf(id).Answering }; w.config.ReadQuorum(answers) && w.config.WriteQuorum(answers) {
-			return membership.ErrQuorumAnswers.Error()
-		}
-		return ""
-	}
-	for i := range w.slots {
-		if s := &w.slots[i]; w.joined(s.node) && s.member != nil && s.member.voter {
-			if leader := w.member(s.node.Leader); leader != nil && !leader.lost && leader.slot.node == nil {
-				return fmt.Sprintf("%s still hears a leader, %s, which the operator cannot reach", w.name(i), leader.Name)
-			}
-		}
-	}
-	return ""
-}
-
 // fenceOff silences the old cluster: the pods that start later, those that answer, and those that do not.
 func (w *world) fenceOff(r *v1alpha1.RequestStatus) Plan {
 	successor := parseCluster(r.Successor)
@@ -221,13 +164,16 @@ func (w *world) crown(r *v1alpha1.RequestStatus) Plan {
 			next = stalled(SuccessorLost, "%s was chosen to go on, and does not run (%s): mend that, or recover or restore again", r.Chosen.Name, w.trouble(s))
 		}
 		return w.stuckOn(r, next)
-	case begun && node.State != membership.Fenced:
-		return waiting(WaitingForLeader, "waiting for %s to load its data and lead cluster %s", r.Chosen.Name, successor)
+	case begun && node.State != membership.Fenced && node.Problem != "":
+		return w.stuckOn(r, stalled(SuccessorLost, "%s was chosen to go on, and cannot (%s): mend that, or recover or restore again", r.Chosen.Name, node.Problem))
 	}
 	action := Refound{Target: w.targetOf(s), Successor: successor, Self: w.newMember(node.ID, r.Chosen.Name), Restore: restore}
 	next := act(action, Refounding, "making %s the only voter of cluster %s", r.Chosen.Name, successor)
-	// The node may refuse for ever. Only a restore may then take over: a recovery would choose this same log, which
-	// a call in flight can still move to the abandoned id.
+	if begun && node.State != membership.Fenced {
+		next = waiting(WaitingForLeader, "waiting for %s to load its data and lead cluster %s", r.Chosen.Name, successor)
+	}
+	// The node may refuse, or load, for ever. Only a restore may then take over: a recovery would choose this same log,
+	// which a call in flight can still move to the abandoned id.
 	if asked := w.newRequest(); asked != nil && asked.Kind == v1alpha1.RequestRestore {
 		return w.stuckOn(r, next)
 	}

@@ -3,6 +3,7 @@ package plan_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -164,6 +165,11 @@ func TestASuccessionSurvivesAMishapAtEveryStep(t *testing.T) {
 			m.apply("replicas: 3")
 		}, func(id string) func(*model) { return ask(id, recovery, 0, 1, 2) }, 5},
 		{"restore over data", "replicas: 3", (*model).becomeReady, func(id string) func(*model) { return ask(id, restore, 2) }, 2},
+		{"restore onto new volumes", "replicas: 3", func(m *model) {
+			all((*model).becomeReady, losing(0, 1, 2))(m)
+			// With the status gone too, only this tells it from a new cluster.
+			m.apply("bootstrap: AwaitRestore")
+		}, func(id string) func(*model) { return ask(id, restore, 2) }, 2},
 		{"restore a new cluster", "bootstrap: AwaitRestore", passes(3), func(id string) func(*model) { return ask(id, restore, 2) }, 2},
 	} {
 		for name, mishap := range mishaps {
@@ -207,5 +213,47 @@ func TestASuccessionStallsOnAPodThatNeverGetsToStart(t *testing.T) {
 		if next := plan.Next(m.cluster, seen, m.now.Add(5*time.Minute)); !next.Stalled || next.Reason != plan.SuccessorLost {
 			t.Errorf("%s: got %+v", name, next)
 		}
+	}
+}
+
+func TestAReappliedClusterWaitsForItsRestoredVolume(t *testing.T) {
+	m := newModel(t, "replicas: 4")
+	all((*model).becomeReady, losing(0, 1, 2, 3), func(m *model) { m.places[0].claim.Provisioned = true })(m)
+	all(ask("a", restore, 0), until(plan.RequestSucceeded), loseStatus, withdraw, hostsDown(0))(m)
+	restored, claim := m.founded, m.places[0].claim.UID
+	if got := m.run(time.Hour); !strings.HasPrefix(got[len(got)-1], "Stalled, SuccessorLost") || m.places[0].claim.UID != claim {
+		t.Fatalf("got %q", got)
+	}
+	m.places[0].downSince = time.Time{}
+	if m.becomeReady(); m.cluster.Status.ClusterID != restored.String() {
+		t.Errorf("it is cluster %s, not %s", m.cluster.Status.ClusterID, restored)
+	}
+}
+
+func TestTheOnlyCopyIsRecoveredAfterATakeoverIsCancelled(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	all((*model).becomeReady, losing(0, 1), ask("a", recovery, 0, 1), until(plan.Refounding), crashing(2))(m)
+	survivor := m.places[2].disk.ID
+	m.run(time.Minute)
+	all(ask("b", restore, 0), passes(1), func(m *model) { m.places[0].pod = nil }, until(plan.RequestRefused), crashing())(m)
+	if got := m.run(time.Hour); !strings.Contains(got[len(got)-1], "demo-2 still holds the data of an earlier id, so run kubectl raft recover") {
+		t.Fatalf("got %q", got)
+	}
+	all(ask("c", recovery, 0, 1), (*model).becomeReady)(m)
+	if r := m.cluster.Status.Request; m.successors[m.founded] != survivor || r.Phase != v1alpha1.RequestSucceeded || !*r.WritesMayBeLost {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestASuccessorThatNeverGetsReadyGivesWay(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	all((*model).becomeReady, losing(0, 1), ask("a", recovery, 0, 1), loading(2), until(plan.Refounding))(m)
+	m.expectStall(time.Hour, "")
+	m.places[2].disk.Problem = "the disk is full"
+	m.expectStall(0, "SuccessorLost: demo-2 was chosen to go on, and cannot (the disk is full)")
+	m.places[2].disk.Problem = ""
+	all(ask("b", restore, 0), until(plan.RequestSucceeded), loading(), (*model).becomeReady)(m)
+	if r := m.cluster.Status.Request; r.ID != "b" || r.Chosen.Name != "demo-0" {
+		t.Errorf("got %+v", r)
 	}
 }

@@ -266,11 +266,15 @@ func TestRecovery(t *testing.T) {
 	wiped := newScene(4, 3).leaderless(1, 2)
 	wiped.seen.Pods[1].Node = &membership.Status{ID: 9, State: membership.Blank}
 	wiped.seen.Pods[3].Node.Last.Index++
+	earlier := newScene(3, 3).leaderless(1, 2)
+	earlier.seen.Pods[1].Node = wiped.seen.Pods[1].Node
+	earlier.cluster.Status.Predecessors, earlier.cluster.Status.ClusterID = []string{earlier.cluster.Status.ClusterID}, "00000000000000c2"
 	for name, c := range map[string]struct {
 		from *scene
 		lost []string
 	}{
 		"learner-is-ahead": {wiped, nil},
+		"earlier-id":       {earlier, nil},
 		"silent-newcomer":  {newcomer, nil},
 		"named":            {newScene(3, 3).leaderless(1, 2), []string{"demo-2", "demo-1"}},
 		"named-too-few":    {newScene(3, 3).leaderless(1, 2), []string{"demo-2"}},

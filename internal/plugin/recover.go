@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/controllers/plan"
 	"quorate.dev/quorate/raftnode/membership"
 )
 
@@ -19,6 +20,8 @@ type recovery struct {
 	cluster *v1alpha1.RaftCluster
 	nodes   []*node
 	lost    []string
+	// from is the cluster that the survivors hold.
+	from string
 }
 
 func (s *session) newRecover() *cobra.Command {
@@ -82,10 +85,12 @@ func newRecovery(cluster *v1alpha1.RaftCluster, nodes []*node, named []string) (
 	r = &recovery{cluster: cluster, nodes: nodes}
 	var survivors []membership.Status
 	for _, n := range nodes {
-		if r.survives(n.name) {
+		if n.status != nil {
 			survivors = append(survivors, *n.status)
 		}
 	}
+	r.from = plan.RecoverFrom(cluster.Status.ClusterID, cluster.Status.Predecessors, survivors)
+	survivors = slices.DeleteFunc(survivors, func(s membership.Status) bool { return s.Cluster.String() != r.from })
 	switch r.Recovery, err = membership.PlanRecovery(survivors); {
 	case errors.Is(err, membership.ErrNoSurvivor):
 		return nil, fmt.Errorf("%w: bring a volume back, or use kubectl raft restore", err)
@@ -102,7 +107,7 @@ func newRecovery(cluster *v1alpha1.RaftCluster, nodes []*node, named []string) (
 	}
 	for _, n := range nodes {
 		// It may have joined after the survivor's last configuration, and hold more.
-		if n.status == nil && !slices.Contains(r.lost, n.name) {
+		if (n.status == nil || r.goesBack() && !r.survives(n.name)) && !slices.Contains(r.lost, n.name) {
 			r.lost = append(r.lost, n.name)
 		}
 	}
@@ -134,8 +139,11 @@ func (r *recovery) node(name string) *node {
 
 func (r *recovery) survives(name string) bool {
 	status := r.node(name).status
-	return status != nil && status.HasLog() && status.Cluster.String() == r.cluster.Status.ClusterID
+	return status != nil && status.HasLog() && status.Cluster.String() == r.from
 }
+
+// goesBack reports whether the survivors hold one of the cluster's earlier ids.
+func (r *recovery) goesBack() bool { return r.from != r.cluster.Status.ClusterID }
 
 // finding says what was found in a pod.
 func (r *recovery) finding(name string) string {
@@ -181,9 +189,13 @@ func (r *recovery) page() *page {
 	p.line("  3. Delete the volumes of all other members, which then join empty, up to %s.", count(*r.cluster.Spec.WithDefaults().Replicas, "replica"))
 	p.line("")
 	p.line("What can be lost:")
-	if r.MayLoseWrites {
+	switch {
+	case r.goesBack():
+		p.line("  ALL WRITES TO CLUSTER %s that %s lacks: no survivor holds that cluster, and %s holds the earlier id %s.",
+			r.cluster.Status.ClusterID, r.Survivor.Name, r.Survivor.Name, r.from)
+	case r.MayLoseWrites:
 		p.line("  ACKNOWLEDGED WRITES after entry %d, if there were any: only the lost members would hold them.", r.Survivor.Last.Index)
-	} else {
+	default:
 		p.line("  No acknowledged write: the survivors form a read quorum, so %s holds them all.", r.Survivor.Name)
 	}
 	if silent != nil {
