@@ -122,7 +122,7 @@ func (n *Node) save(snapshot core.Snapshot, captured *capture, err error) {
 		n.logger.Warn("Saving a snapshot failed", "index", snapshot.Index, "error", err)
 		full := errors.Is(err, store.ErrFull)
 		if full {
-			n.dropCopy()
+			n.dropSpares()
 		}
 		n.tell(func(c *core.Core) {
 			c.SnapshotFailed()

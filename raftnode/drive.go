@@ -83,9 +83,7 @@ func (n *Node) flush() {
 		n.wake()
 	}
 	status.Ready = isMember(status.State) && n.caughtUpWith == status.Cluster && status.Configuration.Has(status.ID)
-	if n.stagedFor() == status.Configuration.Cluster {
-		n.staged = nil
-	}
+	n.reviewStaged(status.Configuration.Cluster)
 	status.Staged = n.stagedFor()
 	n.publish(status)
 	if output.More {

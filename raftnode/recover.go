@@ -89,13 +89,15 @@ func withDirectory(dir string, do func(*store.Store, *core.Core) error) error {
 }
 
 // Stage verifies a backup and keeps it ready for Restore, which will make this node the member described. Nothing
-// else changes. It replaces what was staged before, and lasts until the node stops.
+// else changes. It replaces what was staged before, and lasts until the node stops, goes to another cluster, or needs
+// the room.
 func (n *Node) Stage(ctx context.Context, successor membership.ClusterID, self membership.Member, backup io.Reader) error {
 	first, err := core.SoleVoter(successor, self)
 	if err != nil {
 		return err
 	}
-	if status := n.Status(); self.ID != status.ID || successor == 0 || successor == status.Configuration.Cluster {
+	status := n.Status()
+	if self.ID != status.ID || successor == 0 || successor == status.Configuration.Cluster {
 		return membership.Refuse(membership.InvalidChange, "a backup needs this member's id, and that of a new cluster")
 	}
 	if err := n.replaceStaged(nil); err != nil {
@@ -124,13 +126,25 @@ func (n *Node) Stage(ctx context.Context, successor membership.ClusterID, self m
 	if err != nil {
 		return err
 	}
-	return n.replaceStaged(&stagedBackup{staged, info.Machines})
+	return n.replaceStaged(&stagedBackup{staged, info.Machines, status.Configuration.Cluster})
 }
 
 // stagedBackup waits on the disk for Restore.
 type stagedBackup struct {
 	*store.Received
 	machines []string
+	// over is the cluster that the log held. The backup's indexes are above that one's, but not a later one's.
+	over membership.ClusterID
+}
+
+// reviewStaged forgets a backup that has been restored, and discards one that no longer can be. It needs Node.mu.
+func (n *Node) reviewStaged(logged membership.ClusterID) {
+	if n.staged != nil && logged != n.staged.over {
+		if logged != n.stagedFor() {
+			n.staged.Discard()
+		}
+		n.staged = nil
+	}
 }
 
 // checkReplaces refuses a backup that would leave old state on this member, which those that join would lack.
@@ -166,10 +180,14 @@ func (n *Node) stagedFor() membership.ClusterID {
 // Restore makes this fenced node the only voter of a new cluster, with the staged backup in place of its data. A
 // copy of that data stays in the data directory. It returns once the step is durable, and repeating it is harmless.
 func (n *Node) Restore(ctx context.Context, successor membership.ClusterID) error {
-	_, inUse := n.machines.inUse()
+	offset, inUse := n.machines.inUse()
 	return n.refound(ctx, successor, func() (*core.Configuration, error) {
 		if successor == 0 || n.stagedFor() != successor {
 			return nil, membership.Refuse(membership.InvalidChange, "no backup is staged here for cluster %s", successor)
+		}
+		if offset+n.Status().Last.Index >= n.staged.Snapshot.Index {
+			// The machines would take the backup, and the commands after it, for ones that they have had.
+			return nil, membership.Refuse(membership.StaleBase, "the state has grown past the staged backup: stage it again")
 		}
 		return n.staged.Snapshot.Configuration, checkReplaces(n.staged.machines, inUse)
 	}, func(c *core.Core) error { return c.Restore(&n.staged.Snapshot) })

@@ -160,6 +160,26 @@ func TestF9ALearnerHearsOfARecoveryFromAnotherLearner(t *testing.T) {
 	c.await("the other learner to fence itself", func() bool { return other.Status().State == membership.Fenced })
 }
 
+// Its indexes are below the recovery's, so the machines would pass over it and over the commands after it.
+func TestABackupThatWasStagedBeforeARecoveryIsNotRestored(t *testing.T) {
+	c := founded(t, 1, nil)
+	m := c.members[0]
+	c.write(m, "in the backup")
+	backup := c.backup(m)
+	c.write(m, "after it")
+	must(t, m.Stage(c.ctx, successor+1, m.describe(), bytes.NewReader(backup)))
+	c.recover(m, successor)
+	c.awaitReady(m)
+	must(t, m.Fence(successor+1))
+	if err := m.Restore(c.ctx, successor+1); err == nil || m.Status().Staged != 0 {
+		t.Fatalf("the restore gave %v, and the backup for %s is staged", err, m.Status().Staged)
+	}
+	must(t, m.Stage(c.ctx, successor+1, m.describe(), bytes.NewReader(backup)))
+	must(t, m.Restore(c.ctx, successor+1))
+	c.write(m, "acknowledged")
+	c.expect([]string{"in the backup", "acknowledged"}, m)
+}
+
 func TestARemovedMemberThatIsPutToAnotherUseFencesNobody(t *testing.T) {
 	c := founded(t, 4, nil)
 	leader, absent, removed := c.members[0], c.members[2], c.members[3]

@@ -102,7 +102,7 @@ func (n *Node) leftBehind() bool {
 
 // makeRoom is for a Write that did not fit. It reports whether to try again at once.
 func (n *Node) makeRoom(cause error) bool {
-	n.dropCopy()
+	n.dropSpares()
 	released := false
 	n.tell(func(*core.Core) {
 		if released = n.store.ReleaseReserve(); released {
@@ -114,10 +114,14 @@ func (n *Node) makeRoom(cause error) bool {
 	return released
 }
 
-// dropCopy gives the room of the data from before a recovery to the data that is live.
-func (n *Node) dropCopy() {
+// dropSpares gives the data that is live the room of that from before a recovery, and of a backup that was staged and
+// left. Once the node is fenced, its restore is under way.
+func (n *Node) dropSpares() {
 	if err := n.store.DropCopy(); err != nil {
 		n.logger.Warn("Cannot remove the copy of the data from before the recovery", "error", err)
+	}
+	if status := n.Status(); status.Staged != 0 && status.State != membership.Fenced && n.replaceStaged(nil) == nil {
+		n.logger.Warn("Dropped the staged backup, for want of room")
 	}
 }
 

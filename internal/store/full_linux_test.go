@@ -202,3 +202,17 @@ func TestF11TheReserveGoesToTheLogAndComesBackWithRoomToSpare(t *testing.T) {
 	free(reserve)
 	must(t, s.HoldReserve(reserve))
 }
+
+func TestF11OpenTakesTheRoomOfTheReserve(t *testing.T) {
+	mount := smallDisk(t)
+	if mount == "" {
+		return
+	}
+	dir := filepath.Join(mount, "data")
+	must(t, os.Mkdir(dir, dirMode))
+	must(t, os.WriteFile(filepath.Join(dir, reserveName), make([]byte, 2<<20), fileMode))
+	fill(t, mount)
+	if s := open(t, dir); s.ReleaseReserve() {
+		t.Error("it opened on a full disk, and still holds the reserve")
+	}
+}

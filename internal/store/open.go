@@ -35,10 +35,15 @@ func Open(dir string, options Options) (*Store, error) {
 		s.log.onSync = options.OnSync
 	}
 	s.current.Store(&storedSnapshot{})
-	if err := s.open(); err != nil {
-		return nil, &OpenError{Dir: dir, Identity: s.Identity(), Err: errors.Join(markFull(err), s.Close())}
+	if err = markFull(s.open()); err == nil {
+		return s, nil
 	}
-	return s, nil
+	// A file system that copies on write needs room even to open.
+	again := errors.Is(err, ErrFull) && s.ReleaseReserve()
+	if err = errors.Join(err, s.Close()); again {
+		return Open(dir, options)
+	}
+	return nil, &OpenError{Dir: dir, Identity: s.Identity(), Err: err}
 }
 
 func (s *Store) open() error {
