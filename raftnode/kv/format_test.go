@@ -118,6 +118,27 @@ func TestCommandThatIsNotUnderstoodStopsTheMember(t *testing.T) {
 	}
 }
 
+func TestTheCheckOfASnapshotFindsRecordsOutOfOrder(t *testing.T) {
+	version := func(tag byte, key string, revision int64) []byte {
+		r := newRecord([]byte(key), nil, stamp{created: revision, modified: revision, version: 1})
+		return append([]byte{tag, 1, 0}, r[:cap(r)]...)
+	}
+	file := func(records ...[]byte) []byte {
+		const revision, compacted = 6, 4
+		header := appendNumbers(append([]byte(snapshotMagic), snapshotFormat), 1<<20, 1<<30, revision, compacted)
+		return slices.Concat(header, slices.Concat(records...), []byte{tagEnd})
+	}
+	a, b, c, d := version(tagBase, "a", 2), version(tagBase, "b", 3), version(tagEvent, "c", 5), version(tagEvent, "d", 6)
+	for name, snapshot := range map[string][]byte{
+		"sound": file(a, b, c, d), "keys": file(b, a, c, d), "revisions": file(a, b, d, c, d), "kinds": file(a, c, b, d), "the end": file(a, b, c),
+	} {
+		checked, loaded := NewStore().CheckSnapshot(bytes.NewReader(snapshot)), NewStore().Restore(bytes.NewReader(snapshot))
+		if bad := name != "sound"; errors.Is(checked, errMalformed) != bad || errors.Is(loaded, errMalformed) != bad {
+			t.Errorf("%s: the check gave %v, and Restore %v", name, checked, loaded)
+		}
+	}
+}
+
 func TestBadSnapshotLeavesTheStoreAlone(t *testing.T) {
 	golden := unhex(t, goldenSnapshot)
 	store := restored(t, golden)
@@ -147,6 +168,9 @@ func TestBadSnapshotLeavesTheStoreAlone(t *testing.T) {
 		changed := slices.Clone(golden)
 		copy(changed[c.offset:], unhex(t, c.bytes))
 		refused(c.name, bytes.NewReader(changed), c.want)
+		if err := store.CheckSnapshot(bytes.NewReader(changed)); !errors.Is(err, c.want) && c.name != "deletion of nothing" {
+			t.Errorf("%s: the check gave %v, want %v", c.name, err, c.want)
+		}
 	}
 	refused("more follows", bytes.NewReader(append(slices.Clone(golden), 0)), errMalformed)
 	// A reader that checks a checksum can complain only at the very end.

@@ -95,22 +95,29 @@ func load(snapshot io.Reader) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	if revision == s.compacted {
-		// After a recovery, no event has that revision.
-		s.revision = max(s.revision, revision)
-	}
-	if s.revision != revision {
-		return nil, fmt.Errorf("%w: its history ends at revision %d, not %d", errMalformed, s.revision, revision)
-	}
+	s.revision = revision
 	s.compact(s.compacted)
 	return s, nil
 }
 
-// decode gives the records to base and event, and takes all else into the state.
-func (s *state) decode(snapshot io.Reader, base, event func(record) (fits bool)) (revision int64, err error) {
+// decode checks the order of the records, gives them to base and event, and takes all else into the state.
+func (s *state) decode(snapshot io.Reader, base func(record), event func(record) (fits bool)) (revision int64, err error) {
 	in := bufio.NewReaderSize(snapshot, snapshotBuffer)
+	var lastBase record
+	reached, anyEvent := int64(1), false
 	if revision, err = s.loadHeader(in); err == nil {
-		err = s.loadItems(in, base, event)
+		err = s.loadItems(in, func(r record) bool {
+			if anyEvent || r.version() < 1 || r.modified() >= s.compacted || lastBase != nil && bytes.Compare(lastBase, r) >= 0 {
+				return false
+			}
+			lastBase = r
+			base(r)
+			return true
+		}, func(r record) bool {
+			inOrder := r.modified() >= max(s.compacted, reached, 2) && r.version() >= 0
+			reached, anyEvent = r.modified(), true
+			return inOrder && event(r)
+		})
 	}
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
@@ -120,6 +127,10 @@ func (s *state) decode(snapshot io.Reader, base, event func(record) (fits bool))
 	}
 	if _, err := in.ReadByte(); !errors.Is(err, io.EOF) {
 		return 0, cmp.Or(err, fmt.Errorf("%w: data follows its end", errMalformed))
+	}
+	// After a recovery, no event has the revision, which is then the compacted one.
+	if reached != revision && (reached > revision || revision != s.compacted) {
+		return 0, fmt.Errorf("%w: its history ends at revision %d, not %d", errMalformed, reached, revision)
 	}
 	return revision, nil
 }
@@ -223,23 +234,16 @@ func loadRecord(in *bufio.Reader) (record, error) {
 	return data[:sizes[0]], err
 }
 
-func (s *state) loadBase(r record) (fits bool) {
-	last, found := s.live.Max()
-	if s.history.end > 0 || r.version() < 1 || r.modified() >= s.compacted ||
-		found && bytes.Compare(last.latest, r) >= 0 {
-		return false
-	}
+func (s *state) loadBase(r record) {
 	s.live.Load(entry{latest: r})
 	s.leases.reattach(nil, r)
 	s.liveBytes += r.cost()
-	return true
 }
 
+// loadEvent refuses a record that is not the next version of its key.
 func (s *state) loadEvent(r record) (fits bool) {
 	at := s.find(r)
 	switch {
-	case r.modified() < max(s.compacted, s.revision, 2), r.version() < 0:
-		return false
 	case r.modified() == s.compacted:
 		// What it replaced is gone, unless that is of the same revision.
 		fits = at.current == nil || at.current.modified() == s.compacted

@@ -194,9 +194,9 @@ func (s *Store) Restore(snapshot io.Reader) error {
 }
 
 // CheckSnapshot reads a snapshot to its end, and keeps none of its keys: a member that serves has no room for them.
+// So it finds all that Restore would, but for a gap between the versions of one key.
 func (s *Store) CheckSnapshot(snapshot io.Reader) error {
-	anywhere := func(record) bool { return true }
-	_, err := newState().decode(snapshot, anywhere, anywhere)
+	_, err := newState().decode(snapshot, func(record) {}, func(record) bool { return true })
 	return err
 }
 
