@@ -35,6 +35,8 @@ type model struct {
 	// fence is what pods are told when they start. successors lists who began each later cluster.
 	fence      membership.ClusterID
 	successors map[membership.ClusterID]membership.ID
+	// dormant are the clusters other than founded, oldest first. Only one runs at a time.
+	dormant []dormant
 
 	founded membership.ClusterID
 	config  membership.Configuration
@@ -158,6 +160,7 @@ func (m *model) settle() {
 			m.runPod(p)
 		}
 	}
+	m.revive()
 	if !m.answers(m.leader) || !m.config.WriteQuorum(m.answers) || !m.config.IsVoter(m.leader) {
 		m.leader = 0
 		for _, member := range slices.Backward(m.config.Members) {

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"slices"
 
 	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/controllers/plan"
@@ -57,18 +58,54 @@ func (m *model) refound(action plan.Refound, require func(bool, string)) {
 	}
 	require(!action.Restore || p.disk.Staged == action.Successor, "nothing is staged")
 	for i := range m.places {
-		other := &m.places[i]
-		require(!m.answers(other.disk.ID) || m.cutOff, "the old cluster is not fenced")
-		if other.disk.Cluster == m.founded && m.founded != 0 {
-			other.disk.Configuration = m.config
-		}
+		require(!m.answers(m.places[i].disk.ID) || m.cutOff, "the old cluster is not fenced")
 	}
+	m.suspend()
 	if m.successors == nil {
 		m.successors = map[membership.ClusterID]membership.ID{}
 	}
 	m.successors[action.Successor], m.founded, m.index = p.disk.ID, action.Successor, m.index+100
 	m.config = membership.Configuration{Cluster: m.founded, Members: []membership.Member{action.Self}, Rules: quorum.Majority(p.disk.ID)}
 	p.disk.State, p.disk.Cluster, p.disk.Staged = membership.Follower, m.founded, 0
+}
+
+type dormant struct {
+	id     membership.ClusterID
+	config membership.Configuration
+	index  uint64
+}
+
+// suspend leaves the running cluster to its disks.
+func (m *model) suspend() {
+	if m.founded == 0 {
+		return
+	}
+	for i := range m.places {
+		if disk := &m.places[i].disk; disk.Cluster == m.founded {
+			disk.Configuration = m.config
+		}
+	}
+	m.dormant = append(m.dormant, dormant{m.founded, m.config, m.index})
+	m.founded, m.config = 0, membership.Configuration{}
+}
+
+// revive lets the cluster that the status names run again, as when a succession is given up.
+func (m *model) revive() {
+	if r := m.cluster.Status.Request; r != nil && r.Phase == v1alpha1.RequestRunning && r.Successor == m.founded.String() {
+		return
+	}
+	for _, wanted := range []string{m.fence.String(), m.cluster.Status.ClusterID} {
+		if wanted == m.founded.String() {
+			return
+		}
+		if i := slices.IndexFunc(m.dormant, func(d dormant) bool { return d.id.String() == wanted }); i >= 0 {
+			d := m.dormant[i]
+			m.dormant = slices.Delete(m.dormant, i, i+1)
+			m.suspend()
+			m.founded, m.config, m.index = d.id, d.config, d.index
+			return
+		}
+	}
 }
 
 // ask writes a request, as kubectl raft does.
