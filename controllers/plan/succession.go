@@ -107,6 +107,8 @@ func (w *world) backupMissing(r *v1alpha1.RequestStatus) string {
 		return holder.Name + ", which holds the backup, does not answer"
 	case s.claim == nil || w.foreignClaim(s) || w.alien(s.node):
 		return "the volume of " + holder.Name + " is not this cluster's"
+	case s.claim.Terminating:
+		return "the claim of " + holder.Name + " is being deleted"
 	}
 	return ""
 }
