@@ -106,7 +106,7 @@ func (w *world) stamp() Plan {
 		claim := *s.claim
 		if choice := claim.Stamp.Choice; choice != nil && !w.wasChosen(s) && w.knows(choice.ID) {
 			// Its succession was given up.
-			claim.Stamp.Choice = nil
+			claim.Stamp = w.withoutChoice(s)
 		}
 		switch {
 		case w.alien(s.node) && claim.Stamp.Cluster == 0:
@@ -126,6 +126,17 @@ func (w *world) stamp() Plan {
 		return Plan{}
 	}
 	return act(action, StampingClaims, "recording on %s whose disk each holds", strings.Join(names, ", "))
+}
+
+// withoutChoice gives the slot's stamp once its choice is over. The disk may hold that choice's successor, and the
+// stamp must still lead to it if the status is lost.
+func (w *world) withoutChoice(s *slot) Stamp {
+	stamp, choice := s.claim.Stamp, s.claim.Stamp.Choice
+	if w.wasChosen(s) || w.id != 0 && stamp.Cluster != w.id && w.ended(parseCluster(choice.Successor)) {
+		stamp = Stamp{Cluster: w.id, Member: parseID(choice.Chosen.ID), Founders: w.cluster.Status.Founders}
+	}
+	stamp.Choice, stamp.Predecessors = nil, w.predecessors
+	return stamp
 }
 
 func (w *world) stamped(s *slot) bool {

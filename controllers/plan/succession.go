@@ -187,7 +187,7 @@ func (w *world) markChoice(r *v1alpha1.RequestStatus, chosen *slot, present bool
 	for i := range w.slots {
 		if s := &w.slots[i]; s.claim != nil && s.claim.Stamp.Choice != nil && s.claim.Stamp.Choice.Successor != r.Successor {
 			claim := *s.claim
-			claim.Stamp.Choice = nil
+			claim.Stamp = w.withoutChoice(s)
 			return act(StampClaims{Claims: []Claim{claim}}, StampingClaims, "taking an earlier choice off %s", w.claimName(s))
 		}
 	}
