@@ -26,7 +26,7 @@ func (w *world) silentSurvivors(r *v1alpha1.RequestStatus) string {
 	var names []string
 	for i := range w.slots {
 		s, name := &w.slots[i], w.name(i)
-		if s.node == nil && !s.doomed() && s.claim.Stamp.Cluster == w.id && s.claim.Stamp.Member != 0 &&
+		if s.node == nil && !s.doomed() && (w.wasChosen(s) || s.claim.Stamp.Cluster == w.id && s.claim.Stamp.Member != 0) &&
 			!slices.ContainsFunc(r.Subjects, func(lost v1alpha1.Subject) bool { return lost.Name == name }) {
 			names = append(names, name)
 		}
