@@ -30,7 +30,7 @@ func (w *world) considerSuccession(asked *v1alpha1.Request, r v1alpha1.RequestSt
 		if silent := w.silentSurvivors(&r); silent != "" {
 			return r, cmp.Or(w.needsNoRecovery(), silent+" may hold data but does not answer: bring it back, or name it as lost")
 		}
-		_, refusal = w.survivor()
+		_, refusal = w.survivor(&r)
 		return r, refusal
 	}
 	// A restore ends every member, so any that cannot be fenced counts as lost.
@@ -78,7 +78,7 @@ func (w *world) succeed() Plan {
 		chosen.Chosen = &v1alpha1.Founder{Name: w.name(s.ordinal), ID: s.node.ID.String()}
 		chosen.Message = "going on from the backup on " + chosen.Chosen.Name
 	} else {
-		recovery, why := w.survivor()
+		recovery, why := w.survivor(r)
 		silent := w.silentSurvivors(r)
 		if why != "" && (silent == "" || w.needsNoRecovery() != "") {
 			return w.end(giveUp, why+"; no data was changed")

@@ -26,22 +26,26 @@ func (w *world) silentSurvivors(r *v1alpha1.RequestStatus) string {
 	var names []string
 	for i := range w.slots {
 		s, name := &w.slots[i], w.name(i)
-		if s.node == nil && !s.doomed() && (w.wasChosen(s) || s.claim.Stamp.Cluster == w.id && s.claim.Stamp.Member != 0) &&
-			!slices.ContainsFunc(r.Subjects, func(lost v1alpha1.Subject) bool { return lost.Name == name }) {
+		if s.node == nil && !s.doomed() && (w.wasChosen(s) || s.claim.Stamp.Cluster == w.id && s.claim.Stamp.Member != 0) && !isSubject(r, name) {
 			names = append(names, name)
 		}
 	}
 	return strings.Join(names, ", ")
 }
 
+func isSubject(r *v1alpha1.RequestStatus, name string) bool {
+	return slices.ContainsFunc(r.Subjects, func(subject v1alpha1.Subject) bool { return subject.Name == name })
+}
+
 // survivor gives what a recovery would do now, or why there can be none.
-func (w *world) survivor() (_ membership.Recovery, refusal string) {
+func (w *world) survivor(r *v1alpha1.RequestStatus) (_ membership.Recovery, refusal string) {
 	if why := w.needsNoRecovery(); why != "" {
 		return membership.Recovery{}, why
 	}
 	var survivors []membership.Status
 	for i := range w.slots {
-		if s := &w.slots[i]; s.node != nil && s.claim != nil && !w.foreignClaim(s) {
+		// Nobody asked to go back to an earlier id that only those named as lost hold.
+		if s := &w.slots[i]; s.node != nil && s.claim != nil && !w.foreignClaim(s) && (!w.outlived(s) || !isSubject(r, w.name(i))) {
 			node := *s.node
 			node.Name = w.name(i)
 			survivors = append(survivors, node)

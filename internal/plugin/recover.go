@@ -106,8 +106,9 @@ func newRecovery(cluster *v1alpha1.RaftCluster, nodes []*node, named []string) (
 		}
 	}
 	for _, n := range nodes {
-		// It may have joined after the survivor's last configuration, and hold more.
-		if (n.status == nil || r.goesBack() && !r.survives(n.name)) && !slices.Contains(r.lost, n.name) {
+		// It may have joined after the survivor's last configuration, and hold more. One that holds an earlier id is
+		// named so that the operator does not go back to it, should the survivor be lost meanwhile.
+		if (n.status == nil || (r.goesBack() || n.status.HasLog()) && !r.survives(n.name)) && !slices.Contains(r.lost, n.name) {
 			r.lost = append(r.lost, n.name)
 		}
 	}
