@@ -125,7 +125,9 @@ func newRecovery(cluster *v1alpha1.RaftCluster, nodes []*node, named []string) (
 			return nil, fmt.Errorf("%s is no survivor either (%s): bring it back, or add it to --lost", name, r.finding(name))
 		}
 	}
-	if len(r.lost) == 0 {
+	if len(r.lost) == 0 && r.goesBack() {
+		return nil, errors.New("every pod holds the earlier id, and a recovery must name one as lost: raise spec.replicas by one, and run this again")
+	} else if len(r.lost) == 0 {
 		return nil, fmt.Errorf("every member answers, so none can be given up: see kubectl raft status %s", cluster.Name)
 	}
 	return r, nil
