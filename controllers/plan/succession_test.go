@@ -257,3 +257,38 @@ func TestASuccessorThatNeverGetsReadyGivesWay(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 }
+
+func TestNothingIsRestoredOntoAClaimThatIsBeingDeleted(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	m.places[1].claim.Terminating = true
+	all(ask("a", restore, 1), passes(1))(m)
+	if r := m.cluster.Status.Request; r.Phase != v1alpha1.RequestRefused {
+		t.Errorf("got %+v", r)
+	}
+}
+
+// In each case demo-2 has just become the only member of a successor, and the others still hold its predecessor.
+func TestANewSuccessorIsNotForgotten(t *testing.T) {
+	for name, mishap := range map[string]func(*model){
+		"its choice is taken off, and the status lost": all(ask("b", restore, 0), untilChosen, passes(1), loseStatus, withdraw),
+		"it falls silent in a recovery":                all(crashing(2), ask("b", recovery, 1), passes(10), crashing()),
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newModel(t, "replicas: 3")
+			all((*model).becomeReady, ask("a", restore, 2), until(plan.RequestSucceeded))(m)
+			successor := m.cluster.Status.ClusterID
+			if all(mishap, (*model).becomeReady)(m); m.cluster.Status.ClusterID != successor {
+				t.Errorf("it is cluster %s, not %s", m.cluster.Status.ClusterID, successor)
+			}
+		})
+	}
+}
+
+func TestARecoveryDoesNotGoBackToWhatOnlyTheLostHold(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	all((*model).becomeReady, ask("a", restore, 2), until(plan.RequestSucceeded), ask("b", recovery, 0, 1), losing(2), passes(1))(m)
+	if r := m.cluster.Status.Request; r.ID != "b" || r.Phase != v1alpha1.RequestRefused {
+		t.Errorf("got %+v", r)
+	}
+}
