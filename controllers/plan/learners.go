@@ -23,7 +23,8 @@ func (w *world) addLearners() Plan {
 			m := w.newMember(s.node.ID, w.name(i))
 			m.Topology, m.NeverLead = s.pod.Topology, !w.mayLead(s)
 			added, names = append(added, m), append(names, m.Name)
-			if w.seen.Fence != 0 {
+			// A pod keeps the fence that it started with, also that of a request which was given up.
+			if w.seen.Fence != 0 || w.cluster.Status.Request != nil {
 				admit = append(admit, w.target(s.pod))
 			}
 		}

@@ -99,6 +99,12 @@ func TestRestore(t *testing.T) {
 				Joint transition from 1 to 3 voters; promoting demo-0, demo-2
 				Ready`},
 			{do: loseStatus, want: "adopting cluster ID from the claims that were kept\nReady"}}},
+		{name: "a pod that started during a restore joins after that is given up", stages: []stage{
+			{spec: "replicas: 2, voters: 1, bootstrap: AwaitRestore", do: all(passes(3), ask("a", restore, 0), passes(2), restartPod, (*model).settle, withdraw), want: `
+				request a (Restore): it was withdrawn; no data was changed
+				letting pods that start join any cluster
+				Stalled, AwaitingRestore: spec.bootstrap is AwaitRestore: run kubectl raft restore, or remove that to start empty`},
+			{spec: "replicas: 2, voters: 1", do: (*model).becomeReady, want: "Ready"}}},
 		{name: "over data", spec: "replicas: 2", stages: []stage{{do: ask("a", restore, 1), want: `
 			request a (Restore): taken up
 			letting pods that start serve only cluster ID
