@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -134,7 +135,12 @@ func (w *world) waitFor(s *slot) Plan {
 	case w.foreignClaim(s) && !s.claim.Terminating:
 		return foreign([]string{"claim " + w.claimName(s)})
 	case w.alien(s.node) || s.node != nil && !w.usable(s.node) && s.claim != nil && (!w.ours(s) || w.id == 0):
-		return stalled(ForeignData, "%s: %s; claim %s is left as it is", name, trouble, w.claimName(s))
+		next := stalled(ForeignData, "%s: %s; claim %s is left as it is", name, trouble, w.claimName(s))
+		if w.id == 0 && s.node.HasLog() {
+			// A volume that was given to a new claim has lost the stamp of the old one.
+			next.Message += fmt.Sprintf(". If that is this cluster's data, adopt it: kubectl annotate pvc %s %s=%s", w.claimName(s), clusterAnnotation, s.node.Cluster)
+		}
+		return next
 	case w.stuck(s):
 		return stalled(PodStuck, "%s: %s", name, trouble)
 	}

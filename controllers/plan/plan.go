@@ -89,12 +89,23 @@ func (w *world) firstStep() Plan {
 	if w.seen.Invalid != "" {
 		wait = stalled(InvalidSpec, "%s", w.seen.Invalid)
 	}
+	// A budget of the user's may refuse an eviction for ever, so it is tried again only when no other step can be taken.
+	var refused Plan
 	for _, step := range steps {
 		next := step(w)
-		if next.Action != nil {
+		deletion, _ := next.Action.(DeletePod)
+		switch {
+		case next.Action == nil:
+			wait = graver(wait, next)
+		case deletion.Evict && refused.Action != nil:
+		case deletion.Evict && w.seen.Streak.isOf(next, w.now):
+			refused = next
+		default:
 			return next
 		}
-		wait = graver(wait, next)
+	}
+	if refused.Action != nil {
+		return refused
 	}
 	return wait
 }

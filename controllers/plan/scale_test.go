@@ -49,7 +49,7 @@ func TestFounding(t *testing.T) {
 			for i := range 3 {
 				m.places[i].claim.Stamp = plan.Stamp{}
 			}
-		}, want: "Stalled, ForeignData: demo-0: its disk holds cluster ID; claim data-demo-0 is left as it is"}}},
+		}, want: "Stalled, ForeignData: demo-0: its disk holds cluster ID; claim data-demo-0 is left as it is. If that is this cluster's data, adopt it: kubectl annotate pvc data-demo-0 quorate.dev/cluster-id=ID"}}},
 		{name: "F15 a foreign StatefulSet", stages: []stage{{do: func(m *model) { m.foreign = []string{"StatefulSet demo"} },
 			want: "Stalled, ForeignObject: this cluster needs the name of StatefulSet demo, which it does not own: remove that, or give the RaftCluster another name"}}},
 		{name: "F15 a foreign claim", stages: []stage{{do: func(m *model) { m.places[1].claim = &plan.Claim{Ordinal: 1, Foreign: true} },

@@ -114,7 +114,7 @@ func (w *world) stamp() Plan {
 		case w.id == 0:
 		case w.alien(s.node):
 			claim.Stamp.Member = 0
-		case w.joined(s.node) || w.blankFounder(s) || blank(s.node) && w.leader != nil:
+		case w.joined(s.node) || w.blankFounder(s) || w.leader != nil && (blank(s.node) || w.spentHere(s.node)):
 			claim.Stamp = Stamp{Cluster: w.id, Member: s.node.ID, Founders: w.cluster.Status.Founders, Predecessors: w.predecessors}
 		}
 		if was, is := s.claim.Stamp, claim.Stamp; is.Cluster != was.Cluster || is.Member != was.Member || is.Alien != was.Alien || is.Choice != was.Choice {
@@ -126,6 +126,11 @@ func (w *world) stamp() Plan {
 		return Plan{}
 	}
 	return act(action, StampingClaims, "recording on %s whose disk each holds", strings.Join(names, ", "))
+}
+
+// spentHere reports whether the disk was this cluster's and is of no more use, as when a volume is given back too late.
+func (w *world) spentHere(node *membership.Status) bool {
+	return node != nil && node.Cluster == w.id && (node.State == membership.Removed || node.State == membership.Corrupt)
 }
 
 // withoutChoice gives the slot's stamp once its choice is over. The disk may hold that choice's successor, and the

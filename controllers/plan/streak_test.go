@@ -94,6 +94,17 @@ func TestAFailingStepQuotesItsLatestErrorAndHoldsUpNoLabel(t *testing.T) {
 	}
 }
 
+func TestARefusedEvictionHoldsUpNoGrowth(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	all((*model).becomeReady, leads(0), ask("a", v1alpha1.RequestReplace, 1), refusing[plan.DeletePod]("two budgets"))(m)
+	m.expectStall(10*time.Second, "")
+	m.apply("replicas: 5")
+	m.expectStall(6*time.Minute, "StepFails: this step keeps failing: deleting pod demo-1")
+	if status := m.cluster.Status; status.Voters != 5 {
+		t.Errorf("it has %d voters and %d learners", status.Voters, status.Learners)
+	}
+}
+
 func TestALongCatchUpIsNoStall(t *testing.T) {
 	m := newModel(t, "replicas: 3")
 	m.becomeReady()

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -79,5 +80,32 @@ func TestADiskLostBeforeTheFoundingStalls(t *testing.T) {
 		if next := m.pass(); !next.Stalled || next.Reason != reason {
 			t.Errorf("want Stalled, %s; got %+v", reason, next)
 		}
+	}
+}
+
+func TestVolumesUnderNewClaimsAreAdoptedAsTheStallSays(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	for i := range 3 {
+		m.places[i].claim.Stamp = plan.Stamp{}
+	}
+	loseStatus(m)
+	_, advice, _ := strings.Cut(m.run(time.Hour)[0], "kubectl annotate pvc data-demo-0 ")
+	key, value, _ := strings.Cut(advice, "=")
+	m.places[0].claim.Stamp = plan.StampOf(map[string]string{key: value})
+	if m.becomeReady(); m.cluster.Status.ClusterID != m.founded.String() {
+		t.Errorf("it is cluster %s, not %s", m.cluster.Status.ClusterID, m.founded)
+	}
+}
+
+func TestAVolumeThatIsGivenBackTooLateIsReplaced(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	old := m.places[2].disk
+	all(losing(2), (*model).becomeReady, losing(2))(m)
+	old.State = membership.Removed
+	m.places[2].disk = old
+	if m.becomeReady(); m.places[2].disk.ID == old.ID {
+		t.Error("the removed member is back")
 	}
 }
