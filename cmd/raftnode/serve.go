@@ -76,6 +76,7 @@ func serve(ctx context.Context, config raftnode.Config, settings kv.Settings, op
 	}
 	heap.Pace()
 	store := kv.NewStore()
+	store.ExpectSettings(settings)
 	config.Machines = map[string]raftnode.StateMachine{kv.Name: store}
 	return raftnode.Run(ctx, config, func(ctx context.Context, node *raftnode.Node) error {
 		if err := node.Metrics().Register(store.Collector()); err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 
 	"quorate.dev/quorate/raftnode"
 )
@@ -52,7 +53,8 @@ func (w *countingWriter) Write(p []byte) (int, error) {
 // It checks the whole file first. One that is damaged, cut short or of another kind gives raftnode.ErrBadBackup.
 // etcd's keys are read into memory.
 func OpenBackup(path string) (io.ReadCloser, error) {
-	file, err := os.Open(path)
+	// Without the flag, a named pipe would wait for a writer before it could be refused.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}

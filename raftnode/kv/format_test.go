@@ -5,8 +5,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -136,6 +138,26 @@ func TestTheCheckOfASnapshotFindsRecordsOutOfOrder(t *testing.T) {
 		if bad := name != "sound"; errors.Is(checked, errMalformed) != bad || errors.Is(loaded, errMalformed) != bad {
 			t.Errorf("%s: the check gave %v, and Restore %v", name, checked, loaded)
 		}
+	}
+}
+
+func TestTheCheckOfASnapshotRefusesOneWellOverTheQuota(t *testing.T) {
+	golden := unhex(t, goldenSnapshot)
+	used := restored(t, golden).summary().usedBytes
+	for quota, fits := range map[int64]bool{0: true, used: true, used / 2: false} {
+		store := NewStore()
+		store.ExpectSettings(Settings{Quota: quota})
+		if err := store.CheckSnapshot(bytes.NewReader(golden)); (err == nil) != fits || !fits && !strings.Contains(err.Error(), "quota") {
+			t.Errorf("%d bytes under a quota of %d: got %v", used, quota, err)
+		}
+	}
+}
+
+func TestANamedPipeIsNoBackup(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	ok(t, syscall.Mkfifo(path, 0o600))
+	if _, err := OpenBackup(path); !errors.Is(err, raftnode.ErrBadBackup) {
+		t.Errorf("got %v", err)
 	}
 }
 

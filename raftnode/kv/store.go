@@ -41,6 +41,9 @@ type Store struct {
 	// refusing: the quota has refused a write, and neither it nor the bytes in use have changed since.
 	refusing bool
 
+	// expectedQuota is zero until ExpectSettings.
+	expectedQuota int64
+
 	hub hub
 	// crowded wakes Server.Run when history nears the quota.
 	crowded chan struct{}
@@ -196,9 +199,22 @@ func (s *Store) Restore(snapshot io.Reader) error {
 // CheckSnapshot reads a snapshot to its end, and keeps none of its keys: a member that serves has no room for them.
 // So it finds all that Restore would, but for a gap between the versions of one key.
 func (s *Store) CheckSnapshot(snapshot io.Reader) error {
-	_, err := newState().decode(snapshot, func(record) {}, func(record) bool { return true })
-	return err
+	var size int64
+	count := func(r record) { size += r.cost() }
+	if _, err := newState().decode(snapshot, count, func(r record) bool { count(r); return true }); err != nil {
+		return err
+	}
+	// Deletions can take a store a little past its quota, and its own backup must still fit.
+	if quota := s.expectedQuota; quota > 0 && size-size/5 > quota {
+		return fmt.Errorf("its keys and their history take %d MiB, and this member's quota is %d MiB: "+
+			"raise that, or the memory and the volume that it follows from, and restart the member", size>>20, quota>>20)
+	}
+	return nil
 }
+
+// ExpectSettings gives the settings that Server.Run will get, so that a backup well over their quota is refused
+// before it takes the place of the data. Call it before the node starts.
+func (s *Store) ExpectSettings(settings Settings) { s.expectedQuota = settings.withDefaults().Quota }
 
 // view gives the present state, to be read at leisure.
 func (s *Store) view() *state {
