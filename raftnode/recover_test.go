@@ -180,6 +180,22 @@ func TestABackupThatWasStagedBeforeARecoveryIsNotRestored(t *testing.T) {
 	c.expect([]string{"in the backup", "acknowledged"}, m)
 }
 
+func TestALearnersLagIgnoresTheLeapOfARestore(t *testing.T) {
+	c := founded(t, 1, nil)
+	m := c.members[0]
+	must(t, m.Stage(c.ctx, successor, m.describe(), bytes.NewReader(c.backup(m))))
+	must(t, m.Fence(successor))
+	must(t, m.Restore(c.ctx, successor))
+	c.write(m, "after it")
+	learner := c.blank(1)[0]
+	stopAtOnce(learner.Node)
+	c.reconfigure(c.members, c.members[:1])
+	status := m.Status()
+	if lag := status.ProgressOf(learner.Status().ID).Lag; lag == 0 || lag > 100 {
+		t.Errorf("it is %d entries behind", lag)
+	}
+}
+
 func TestARemovedMemberThatIsPutToAnotherUseFencesNobody(t *testing.T) {
 	c := founded(t, 4, nil)
 	leader, absent, removed := c.members[0], c.members[2], c.members[3]

@@ -28,12 +28,18 @@ func (c *Core) Status() membership.Status {
 			continue
 		}
 		status.Progress = append(status.Progress, membership.Progress{
-			ID: p.id, Match: p.match, Lag: c.lag(p),
+			ID: p.id, Match: p.match, Lag: min(c.lag(p), c.mostLag()),
 			Answering: c.answering(p), SilentFor: c.now - p.heardAt, CaughtUp: c.caughtUp(p),
 			ReceivingSnapshot: p.sendingSnapshot, Draining: p.draining, Versions: p.versions,
 		})
 	}
 	return status
+}
+
+// mostLag is what a member that has nothing lacks: the log, and the snapshot as so many of the smallest entries.
+// Indexes alone would mislead, since a restore raises them to the time in microseconds.
+func (c *Core) mostLag() uint64 {
+	return c.log.commit - c.log.base.Index + 1 + uint64(c.applying.savedBytes)/entryOverhead
 }
 
 func (c *Core) state() membership.State {

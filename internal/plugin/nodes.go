@@ -113,6 +113,11 @@ func (s *session) ask(ctx context.Context, pod *corev1.Pod, credentials *tls.Con
 	defer s.mu.Unlock()
 	delete(s.links, pod.Name)
 	_ = l.client.Close()
+	for _, container := range pod.Status.ContainerStatuses {
+		if waiting := container.State.Waiting; container.Name == objects.Container && waiting != nil {
+			return errors.New("its container does not run: " + waiting.Reason)
+		}
+	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("no answer within %s", askTimeout)
 	} else if failure := l.failure.Load(); failure != nil {

@@ -196,6 +196,8 @@ func (r *recovery) page() *page {
 	case r.goesBack():
 		p.line("  ALL WRITES TO CLUSTER %s that %s lacks: no survivor holds that cluster, and %s holds the earlier id %s.",
 			r.cluster.Status.ClusterID, r.Survivor.Name, r.Survivor.Name, r.from)
+	case stuck(r.cluster) && r.cluster.Status.Request.Chosen != nil && !r.MayLoseWrites:
+		p.line("  ACKNOWLEDGED WRITES that %s took after it was chosen to go on, if there were any.", r.cluster.Status.Request.Chosen.Name)
 	case r.MayLoseWrites:
 		p.line("  ACKNOWLEDGED WRITES after entry %d, if there were any: only the lost members would hold them.", r.Survivor.Last.Index)
 	default:

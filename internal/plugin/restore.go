@@ -118,7 +118,7 @@ func unfitToStage(cluster *v1alpha1.RaftCluster, n *node) string {
 		return "it is " + string(status.State)
 	case stuck(cluster) && status.Cluster.String() == cluster.Status.Request.Successor:
 		// It stopped in the middle of the last restore.
-	case status.Cluster != 0 && status.Cluster.String() != cluster.Status.ClusterID:
+	case status.Cluster != 0 && status.Cluster.String() != cluster.Status.ClusterID && !slices.Contains(cluster.Status.Predecessors, status.Cluster.String()):
 		return "it holds cluster " + status.Cluster.String()
 	}
 	return ""
