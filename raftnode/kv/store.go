@@ -3,6 +3,7 @@
 // A Store is the replicated state. Give it to a node under Name, and put a Server in front of the two:
 //
 //	store := kv.NewStore()
+//	store.ExpectSettings(kv.Settings{})
 //	node, err := raftnode.Start(raftnode.Config{Machines: map[string]raftnode.StateMachine{kv.Name: store}})
 //	server := kv.NewServer(store, node, kv.Options{TLS: tlsConfig})
 //	go server.Run(ctx, kv.Settings{})
