@@ -268,8 +268,8 @@ func TestAPeerOnDemandIsDialedOnlyToDeliverAndNeverForgotten(t *testing.T) {
 		}
 		a.Send(heartbeat(2, 1))
 		b.awaitMessages(t, round+1)
-		for later := range time.Duration(3) {
-			a.sweep(time.Now().Add(2 * later * a.limits.forget))
+		for sweeps, now := 0, time.Now(); sweeps < 3; sweeps, now = sweeps+1, now.Add(2*a.limits.forget) {
+			a.sweep(now)
 		}
 	}
 }
