@@ -145,11 +145,14 @@ func TestDamageUnderARunningLeaderIsNeverSentOn(t *testing.T) {
 			want := c.sameData(members...)
 			leader, _ := c.leader(members...)
 			if file == snapshotFile {
-				// No later snapshot may replace the damaged one.
-				c.await("a snapshot of everything", func() error {
-					c.fill(leader, "bulk/", 1, 1<<20)
+				// No later snapshot may replace the damaged one, and the next is due when the log has grown by half of it.
+				const step = 64 << 10
+				filled := c.status(leader).Commit
+				c.await("a snapshot with none to follow", func() error {
+					c.fill(leader, "step/", 1, step)
 					status := c.status(leader)
-					return unless(status.Snapshot+1 >= status.Commit, "%+v", status)
+					info, err := os.Stat(filepath.Join(leader.DataDir, snapshotFile))
+					return unless(err == nil && status.Snapshot >= filled && int64(status.Commit-status.Snapshot)*step < info.Size()/3, "%+v", status)
 				})
 				want = c.sameData(members...)
 			}
