@@ -137,7 +137,7 @@ func (n *Node) holdReserve() (full bool) {
 // watchRoom gets a member out of a full disk: it hands leadership over, and finds out when there is room again.
 func (n *Node) watchRoom() {
 	for nudged := time.Now(); sleep(n.working, n.config.ElectionTimeout/4); {
-		unsaved := false
+		due := time.Since(nudged) > 5*n.config.ElectionTimeout
 		n.tell(func(c *core.Core) {
 			r, status := &n.room, n.Status()
 			maps.DeleteFunc(r.short, func(id membership.ID, _ bool) bool { return !status.Configuration.Has(id) })
@@ -146,10 +146,13 @@ func (n *Node) watchRoom() {
 			if to := r.successor(&status); to != 0 && r.ownProblem(&status) != "" && !r.clusterShort {
 				_ = c.Transfer(to) // The next turn tries again.
 			}
-			unsaved = r.unsaved > status.Snapshot
+			// What was deleted leaves the disk only with the next snapshot.
+			if due = due && (r.unsaved > status.Snapshot || r.reserveSpent && r.stalled == ""); due {
+				c.SnapshotSoon()
+			}
 		})
-		if unsaved && time.Since(nudged) > 5*n.config.ElectionTimeout {
-			// The core tries a snapshot again only with a new entry, and the program may be refusing them all.
+		if due {
+			// A snapshot is taken only with a new entry, and the program may be refusing them all.
 			ctx, cancel := context.WithTimeout(n.working, n.config.ElectionTimeout)
 			if idle, err := n.submitCommand(encodeCommand("", []byte{idleCommand}), false); err == nil {
 				_, _ = idle.Wait(ctx)

@@ -14,6 +14,8 @@ type applying struct {
 	savedBytes int64
 	// saveAt holds off the next snapshot after one has failed.
 	saveAt time.Duration
+	// saveSoon: the next snapshot does not wait for the log to grow.
+	saveSoon bool
 }
 
 func (c *Core) nextApply() *Apply {
@@ -51,11 +53,14 @@ func (c *Core) Applied() {
 // Restoring says how large the snapshot of the Apply in flight is, so that the next is not saved too soon.
 func (c *Core) Restoring(bytes int64) { c.applying.savedBytes = bytes }
 
+// SnapshotSoon asks for a snapshot with the next entry that is applied.
+func (c *Core) SnapshotSoon() { c.applying.saveSoon = true }
+
 // nextSnapshot lets the log grow in step with the state, so that saving costs a fixed share of writing.
 func (c *Core) nextSnapshot() *Snapshot {
 	a, l := &c.applying, &c.log
 	growth := int64(l.bytesBetween(l.snapshot.Index, a.handed))
-	if a.saving != nil || c.now < a.saveAt || growth < max(int64(c.options.SnapshotBytes), a.savedBytes/2) {
+	if a.saving != nil || c.now < a.saveAt || !a.saveSoon && growth < max(int64(c.options.SnapshotBytes), a.savedBytes/2) {
 		return nil
 	}
 	// A restart takes the snapshot as committed, which holds only for leaders from the present ballot on.
@@ -63,7 +68,7 @@ func (c *Core) nextSnapshot() *Snapshot {
 		return nil
 	}
 	configuration := l.since(a.handed)[0]
-	a.saving = &Snapshot{
+	a.saveSoon, a.saving = false, &Snapshot{
 		Position: l.at(a.handed), Configuration: configuration.Configuration, ConfigurationIndex: configuration.index,
 	}
 	return a.saving

@@ -185,6 +185,33 @@ func TestF11TheDataFillsEveryDisk(t *testing.T) {
 	d.expectRecovery()
 }
 
+// The log fills the disk just after a large snapshot, so its growth alone would not bring another.
+func TestF11DeletedDataLeavesTheSnapshot(t *testing.T) {
+	if !inPrivateMounts(t) {
+		return
+	}
+	d := onSmallDisks(t, "--snapshot-after-bytes=12582912", "--kv-keep-history=100ms", "--election-timeout=400ms")
+	client := d.client(d.members...)
+	for range 49 {
+		d.put(client, 256<<10)
+	}
+	for _, m := range d.members {
+		d.awaitStatus(m, "a snapshot", func(s membership.Status) bool { return s.Snapshot > 0 })
+	}
+	d.fillUp(d.members...)
+	for _, m := range d.members {
+		d.putUntilRefused(m, 64<<10)
+	}
+	_, err := client.Delete(d.context(), "key/", clientv3.WithPrefix())
+	must(t, err)
+	for _, m := range d.members {
+		d.await("a small snapshot on "+m.Name, func() error {
+			info, err := os.Stat(filepath.Join(m.DataDir, snapshotFile))
+			return unless(err == nil && info.Size() < 1<<20, "it is as large as before, or %v", err)
+		})
+	}
+}
+
 func TestF11AMemberUsesUpItsReserveToo(t *testing.T) {
 	if !inPrivateMounts(t) {
 		return
