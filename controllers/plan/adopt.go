@@ -2,9 +2,11 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"quorate.dev/quorate/api/v1alpha1"
+	"quorate.dev/quorate/raftnode/membership"
 )
 
 // adopt rebuilds the record from the claims, after the RaftCluster or its status was lost.
@@ -59,4 +61,19 @@ func (w *world) adopt() Plan {
 		record = record.with(*choice)
 	}
 	return act(record, Adopting, "adopting cluster %s from the claims that were kept", cmp.Or(record.ClusterID, "none"))
+}
+
+// howToAdopt is for a volume that was given to a new claim, and so has lost the stamp of the old one. Retained
+// volumes from before a recovery or restore had the same claim names, and adopting one would bring back old data.
+func (w *world) howToAdopt(s *slot) string {
+	for i := range w.slots {
+		if other := w.slots[i].node; other != nil && other.HasLog() && other.Cluster != s.node.Cluster {
+			return fmt.Sprintf("But %s holds cluster %s: give each claim the volume that it had last", w.name(i), other.Cluster)
+		}
+	}
+	advice := fmt.Sprintf("If that is this cluster's data, adopt it: kubectl annotate pvc %s %s=%s", w.claimName(s), clusterAnnotation, s.node.Cluster)
+	if s.node.State == membership.Fenced {
+		return "A recovery or restore has fenced it, so look for newer volumes first. " + advice
+	}
+	return advice
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -137,8 +136,7 @@ func (w *world) waitFor(s *slot) Plan {
 	case w.alien(s.node) || s.node != nil && !w.usable(s.node) && s.claim != nil && (!w.ours(s) || w.id == 0):
 		next := stalled(ForeignData, "%s: %s; claim %s is left as it is", name, trouble, w.claimName(s))
 		if w.id == 0 && s.node.HasLog() {
-			// A volume that was given to a new claim has lost the stamp of the old one.
-			next.Message += fmt.Sprintf(". If that is this cluster's data, adopt it: kubectl annotate pvc %s %s=%s", w.claimName(s), clusterAnnotation, s.node.Cluster)
+			next.Message += ". " + w.howToAdopt(s)
 		}
 		return next
 	case w.stuck(s):

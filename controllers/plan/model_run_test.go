@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"quorate.dev/quorate/api/v1alpha1"
@@ -118,6 +119,7 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 			require(m.config.Has(member.ID) || m.placeOf(member.ID).claim.Stamp.Member == member.ID, "not stamped")
 			require(!after.IsVoter(member.ID) || m.config.IsVoter(member.ID) || m.caughtUp(member.ID), "not caught up")
 		}
+		require(after.Rules.Satisfied(m.lasts) || m.lastingVoters(after) >= m.lastingVoters(m.config), "leaves the data to claims that are being deleted")
 		if m.index++; !after.Rules.Equal(m.config.Rules) {
 			after.Transition = membership.Transition{
 				Index: m.index, Kind: membership.KindOf(m.config.Rules, after.Rules), From: m.config.Rules.Voters(), To: after.Rules.Voters(),
@@ -132,6 +134,7 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 		givesUpDisk(p)
 		asked := m.cluster.Spec.Request != nil && m.cluster.Spec.Request.Kind == v1alpha1.RequestReplace
 		require(asked || !m.config.Has(p.disk.ID) || !m.answers(p.disk.ID), "a live member's claim")
+		require(action.Ordinal < m.set.Replicas || m.config.Rules.Satisfied(m.lasts), "the other claims are being deleted")
 		p.claim.Terminating = true
 	case plan.DeletePod:
 		p := &m.places[action.Ordinal]
@@ -144,6 +147,15 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 	default:
 		m.executeUpkeep(next.Action, fresh, require)
 	}
+}
+
+func (m *model) lasts(id membership.ID) bool {
+	claim := m.placeOf(id).claim
+	return claim != nil && !claim.Terminating
+}
+
+func (m *model) lastingVoters(config membership.Configuration) int {
+	return len(slices.DeleteFunc(config.Rules.Voters(), func(id membership.ID) bool { return !m.lasts(id) }))
 }
 
 // budgetAllows is Kubernetes' rule: enough ready pods must be left, also when an unready one goes.

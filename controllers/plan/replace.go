@@ -112,9 +112,9 @@ func (w *world) releaseClaim(s *slot) Plan {
 }
 
 // tidyClaims deletes the claims that members have left behind. It comes before resize, so that a pod that
-// comes back starts blank.
+// comes back starts blank. While the voters' own claims are being deleted, these may be the last copies.
 func (w *world) tidyClaims() Plan {
-	if !w.settled() || w.seen.StatefulSet.UID == "" {
+	if !w.settled() || w.seen.StatefulSet.UID == "" || !w.config.Rules.Satisfied(w.lasts) {
 		return Plan{}
 	}
 	for i := w.seen.StatefulSet.Replicas; i < len(w.slots); i++ {

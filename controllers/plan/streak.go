@@ -18,7 +18,8 @@ const (
 // soon was waited for. Kubernetes keeps no time of either. The zero Streak is none.
 type Streak struct {
 	overdue
-	first, last, described time.Time
+	// first is when it came to this subject, and began when it began: steps may fail by turns.
+	began, first, last, described time.Time
 	// cause is the step's error, if it fails.
 	cause string
 }
@@ -46,8 +47,11 @@ func (s Streak) After(next Plan, failure error, now time.Time) Streak {
 		return Streak{}
 	case failure == nil && next.passesBy():
 		return s
-	case !s.isOf(next, now):
-		s = Streak{first: now}
+	case s.isOf(next, now):
+	case failure != nil && s.reason == StepFails && !s.lapsed(now):
+		s.subject, s.cause, s.first = next.subject(), failure.Error(), now
+	default:
+		s = Streak{began: now, first: now}
 	}
 	if s.last = now; now.Sub(s.described) >= describeEvery {
 		s.overdue, s.described = next.overdue, now
@@ -75,7 +79,8 @@ func (s Streak) length() time.Duration { return s.last.Sub(s.first) }
 // asReported gives a stall in place of a plan that is overdue. The plan itself stands, so its action is still tried.
 func (w *world) asReported(next Plan) Plan {
 	s := w.seen.Streak
-	if next.Stalled || s.length() < overdueAfter || s.lapsed(w.now) || !s.isOf(next, w.now) && !next.passesBy() {
+	goesOn := s.isOf(next, w.now) || next.passesBy() || s.reason == StepFails && next.Action != nil
+	if next.Stalled || s.last.Sub(s.began) < overdueAfter || s.lapsed(w.now) || !goesOn {
 		return next
 	}
 	return stalled(s.reason, "%s", s.message)

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -102,6 +103,37 @@ func TestARefusedEvictionHoldsUpNoGrowth(t *testing.T) {
 	m.expectStall(6*time.Minute, "StepFails: this step keeps failing: deleting pod demo-1")
 	if status := m.cluster.Status; status.Voters != 5 {
 		t.Errorf("it has %d voters and %d learners", status.Voters, status.Learners)
+	}
+}
+
+func TestAShrinkWaitsForARefusedEviction(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	all((*model).becomeReady, leads(1), ask("a", v1alpha1.RequestReplace, 0), refusing[plan.DeletePod]("two budgets"))(m)
+	m.expectStall(10*time.Second, "")
+	m.apply("replicas: 1")
+	m.expectStall(6*time.Minute, "StepFails: this step keeps failing: deleting pod demo-0")
+	m.refuses = nil
+	if m.becomeReady(); m.cluster.Status.Voters != 1 {
+		t.Errorf("it has %d voters", m.cluster.Status.Voters)
+	}
+}
+
+func TestStepsThatFailByTurnsStall(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	all((*model).becomeReady, leads(0), ask("a", v1alpha1.RequestReplace, 1), until(plan.Replacing))(m)
+	m.refuses = func(action plan.Action) error {
+		switch action.(type) {
+		case plan.DeletePod, plan.Resize:
+			return errors.New("denied by a webhook")
+		}
+		return nil
+	}
+	m.apply("replicas: 5")
+	m.expectStall(4*time.Minute, "")
+	m.expectStall(90*time.Second, "StepFails")
+	before := m.cluster.Status.DeepCopy()
+	if m.pass(); !reflect.DeepEqual(before, &m.cluster.Status) {
+		t.Errorf("the status changes with each try: %+v", m.cluster.Status.Conditions)
 	}
 }
 

@@ -98,6 +98,29 @@ func TestVolumesUnderNewClaimsAreAdoptedAsTheStallSays(t *testing.T) {
 	}
 }
 
+func TestNoAdoptionIsAdvisedWhileTheVolumesDisagree(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	for i := range 3 {
+		m.places[i].claim.Stamp = plan.Stamp{}
+	}
+	loseStatus(m)
+	m.places[0].disk.Cluster++
+	if stall := m.run(time.Hour)[0]; strings.Contains(stall, "annotate") || !strings.Contains(stall, "demo-1 holds cluster "+m.founded.String()) {
+		t.Error(stall)
+	}
+}
+
+func TestTheAdviceToAdoptAFencedVolumeWarns(t *testing.T) {
+	m := newModel(t, "replicas: 1")
+	m.becomeReady()
+	m.places[0].claim.Stamp, m.places[0].only = plan.Stamp{}, m.founded+1
+	loseStatus(m)
+	if stall := m.run(time.Hour)[0]; !strings.Contains(stall, "look for newer volumes first") {
+		t.Error(stall)
+	}
+}
+
 func TestAVolumeThatIsGivenBackTooLateIsReplaced(t *testing.T) {
 	m := newModel(t, "replicas: 3")
 	m.becomeReady()

@@ -70,6 +70,14 @@ func TestRepair(t *testing.T) {
 			Ready`}}},
 		{name: "someone deletes the only claim", spec: "replicas: 1", stages: []stage{{do: func(m *model) { m.places[0].claim.Terminating = true },
 			want: "Stalled, NoHealthyQuorum: cannot give up the volume of demo-0: too few healthy voters would be left"}}},
+		{name: "a shrink does not end on a claim that is being deleted", spec: "replicas: 3", stages: []stage{
+			{spec: "replicas: 1", do: all(crashing(2), func(m *model) { m.places[0].claim.Terminating = true }), wait: time.Minute,
+				want: "Stalled, NoHealthyQuorum: cannot give up the volume of demo-0: too few healthy voters would be left, with demo-2 unhealthy"}}},
+		{name: "claims outlast a shrink if the one that stays is being deleted", spec: "replicas: 3", stages: []stage{
+			{spec: "replicas: 1", do: all(until(plan.ChangingVoters), func(m *model) { m.places[0].claim.Terminating = true }), wait: time.Hour, want: `
+				resizing StatefulSet demo from 3 to 1 pods
+				removing learners: demo-1, demo-2
+				Stalled, NoHealthyQuorum: cannot give up the volume of demo-0: too few healthy voters would be left`}}},
 		{name: "a repair does not wait for a bad rule", spec: "replicas: 3", stages: []stage{
 			{spec: "quorum: {threshold: {write: 4}}", do: func(m *model) { m.wipe(1) }, want: `
 				adding learners: demo-1

@@ -89,6 +89,9 @@ func (w *world) transition(rules quorum.Rules) Plan {
 	if wait := w.mayChange("change the voters to "+w.names(after), rules); wait.Reason != "" {
 		return wait
 	}
+	if wait := w.mayLeaveDataTo(rules); wait.Reason != "" {
+		return wait
+	}
 	if !w.rested() {
 		return waiting(BackingOff, "the last transition was aborted; it is tried again shortly")
 	}
