@@ -175,7 +175,7 @@ func (all *machines) checkSection(name string, last uint64, state io.Reader) err
 	}
 	if checker, ok := m.StateMachine.(SnapshotChecker); ok {
 		if err := checker.CheckSnapshot(state); err != nil {
-			return fmt.Errorf("state machine %q cannot read the backup: %w", name, err)
+			return fmt.Errorf("state machine %q refuses the backup: %w", name, err)
 		}
 	}
 	return nil

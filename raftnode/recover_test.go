@@ -336,7 +336,7 @@ func TestABadBackupIsRefusedAndNothingChanges(t *testing.T) {
 	newer := founded(t, 1, func(config *raftnode.Config) { config.ApplicationVersion = 2 })
 	garbled := raftnode.SnapshotFunc(func(w io.Writer) error { _, err := io.WriteString(w, "?"); return err })
 	bad := map[string]string{
-		string(made(map[string]raftnode.Snapshot{machine: garbled})): `state machine "journal" cannot read the backup`,
+		string(made(map[string]raftnode.Snapshot{machine: garbled})): `state machine "journal" refuses the backup`,
 		string(good) + "x":   "not a whole Quorate backup",
 		"PK\x03\x04 any zip": "not a whole Quorate backup",
 		string(made(nil)):    `lacks state machine "journal"`,

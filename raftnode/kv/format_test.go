@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
@@ -151,6 +152,22 @@ func TestTheCheckOfASnapshotRefusesOneWellOverTheQuota(t *testing.T) {
 			t.Errorf("%d bytes under a quota of %d: got %v", used, quota, err)
 		}
 	}
+}
+
+// The deletions of the compacted revision are in a snapshot, though the quota no longer counts them.
+func TestAStoreTakesItsOwnBackupAfterAMassDeletion(t *testing.T) {
+	node := newFakeNode()
+	fill := func() {
+		for i := range 100 {
+			node.put(t, fmt.Sprint("key/", i), 1)
+		}
+	}
+	fill()
+	deleted := must(node.service().DeleteRange(t.Context(), &pb.DeleteRangeRequest{Key: []byte("key/"), RangeEnd: []byte("key0")}))(t)
+	must(node.service().Compact(t.Context(), &pb.CompactionRequest{Revision: deleted.Header.Revision}))(t)
+	fill()
+	node.store.ExpectSettings(Settings{Quota: node.store.summary().usedBytes})
+	ok(t, node.store.CheckSnapshot(bytes.NewReader(saved(t, node.store))))
 }
 
 func TestANamedPipeIsNoBackup(t *testing.T) {

@@ -22,6 +22,7 @@ func TestStoreFollowsTheModel(t *testing.T) {
 			node.follower = NewStore()
 			quota := []int64{DefaultQuota, int64(g.keys)*100 + 4000}[seed%2]
 			node.configure(t, Settings{Quota: quota})
+			node.store.ExpectSettings(Settings{Quota: quota})
 			m := newModel(quota)
 			client := pb.NewKVClient(connect(t, listen(t, NewServer(node.store, node, Options{}))))
 			var captured raftnode.Snapshot
@@ -46,6 +47,7 @@ func TestStoreFollowsTheModel(t *testing.T) {
 				case 0:
 					ok(t, node.store.Restore(bytes.NewReader(saved(t, node.store))))
 				case 1, 2:
+					ok(t, node.store.CheckSnapshot(bytes.NewReader(saved(t, node.store))))
 					checkSwept(t, node.store)
 				case 3, 4:
 					if captured != nil && !bytes.Equal(bytesOf(t, captured), capturedBytes) {

@@ -201,11 +201,16 @@ func (s *Store) Restore(snapshot io.Reader) error {
 // So it finds all that Restore would, but for a gap between the versions of one key.
 func (s *Store) CheckSnapshot(snapshot io.Reader) error {
 	var size int64
-	count := func(r record) { size += r.cost() }
+	count := func(r record) {
+		// A store takes deletions when it is full, and its own backup must still fit.
+		if !r.deletion() {
+			size += r.cost()
+		}
+	}
 	if _, err := newState().decode(snapshot, count, func(r record) bool { count(r); return true }); err != nil {
 		return err
 	}
-	// Deletions can take a store a little past its quota, and its own backup must still fit.
+	// A little over does no harm: the history goes with the restore.
 	if quota := s.expectedQuota; quota > 0 && size-size/5 > quota {
 		return fmt.Errorf("its keys and their history take %d MiB, and this member's quota is %d MiB: "+
 			"raise that, or the memory and the volume that it follows from, and restart the member", size>>20, quota>>20)
