@@ -10,10 +10,8 @@ import (
 const (
 	// recoveryCommand: go on from the index that follows.
 	recoveryCommand = 1
-	// idleCommand does nothing.
-	idleCommand = 2
 	// refusedCommand stands in for a forwarded command that the leader could not have applied. Why follows.
-	refusedCommand = 3
+	refusedCommand = 2
 )
 
 // refusal is the result of a command that reached no machine.
@@ -48,7 +46,7 @@ func (all *machines) screen(command []byte) []byte {
 		err = m.check(data)
 	case len(name) > 0:
 		err = fmt.Errorf("the leader has no state machine named %q", name)
-	case data[0] != idleCommand:
+	default:
 		err = errNameless
 	}
 	if err != nil {

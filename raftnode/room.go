@@ -1,7 +1,6 @@
 package raftnode
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"time"
@@ -136,8 +135,7 @@ func (n *Node) holdReserve() (full bool) {
 
 // watchRoom gets a member out of a full disk: it hands leadership over, and finds out when there is room again.
 func (n *Node) watchRoom() {
-	for nudged := time.Now(); sleep(n.working, n.config.ElectionTimeout/4); {
-		due := time.Since(nudged) > 5*n.config.ElectionTimeout
+	for asked := time.Now(); sleep(n.working, n.config.ElectionTimeout/4); {
 		n.tell(func(c *core.Core) {
 			r, status := &n.room, n.Status()
 			maps.DeleteFunc(r.short, func(id membership.ID, _ bool) bool { return !status.Configuration.Has(id) })
@@ -147,18 +145,10 @@ func (n *Node) watchRoom() {
 				_ = c.Transfer(to) // The next turn tries again.
 			}
 			// What was deleted leaves the disk only with the next snapshot.
-			if due = due && (r.unsaved > status.Snapshot || r.reserveSpent && r.stalled == ""); due {
+			if (r.unsaved > status.Snapshot || r.reserveSpent && r.stalled == "") && time.Since(asked) > 5*n.config.ElectionTimeout {
 				c.SnapshotSoon()
+				asked = time.Now()
 			}
 		})
-		if due {
-			// A snapshot is taken only with a new entry, and the program may be refusing them all.
-			ctx, cancel := context.WithTimeout(n.working, n.config.ElectionTimeout)
-			if idle, err := n.submitCommand(encodeCommand("", []byte{idleCommand}), false); err == nil {
-				_, _ = idle.Wait(ctx)
-			}
-			cancel()
-			nudged = time.Now()
-		}
 	}
 }

@@ -4,8 +4,9 @@ import "time"
 
 // applying tracks the one Apply in flight, and the one snapshot being saved.
 type applying struct {
-	// applied <= handed <= log.commit. They differ exactly while an Apply is in flight.
+	// applied <= handed <= log.commit. The first two differ only while an Apply is in flight.
 	applied, handed uint64
+	inFlight        bool
 	// mustRestore: the state machines are behind the log's snapshot, and the entries between are gone.
 	mustRestore bool
 	installs    uint64
@@ -25,7 +26,15 @@ func (c *Core) nextApply() *Apply {
 		through = min(through, l.synced)
 	}
 	switch {
-	case a.handed > a.applied || a.handed >= through || c.Installing():
+	case a.inFlight || c.Installing():
+		return nil
+	case a.handed >= through:
+		if !a.saveSoon || a.handed <= l.snapshot.Index {
+			return nil
+		}
+		if save := c.nextSnapshot(); save != nil {
+			return &Apply{Save: save}
+		}
 		return nil
 	case a.mustRestore:
 		snapshot := l.snapshot
@@ -44,7 +53,7 @@ func (c *Core) nextApply() *Apply {
 
 // Applied says that the Apply in flight is done, though its snapshot may still be being saved.
 func (c *Core) Applied() {
-	c.applying.applied = c.applying.handed
+	c.applying.applied, c.applying.inFlight = c.applying.handed, false
 	if f := &c.following; f.eager {
 		f.replyDue, f.eager = true, c.applying.applied < f.leaderCommit
 	}
@@ -53,7 +62,7 @@ func (c *Core) Applied() {
 // Restoring says how large the snapshot of the Apply in flight is, so that the next is not saved too soon.
 func (c *Core) Restoring(bytes int64) { c.applying.savedBytes = bytes }
 
-// SnapshotSoon asks for a snapshot with the next entry that is applied.
+// SnapshotSoon asks for a snapshot as soon as anything has been applied since the last.
 func (c *Core) SnapshotSoon() { c.applying.saveSoon = true }
 
 // nextSnapshot lets the log grow in step with the state, so that saving costs a fixed share of writing.

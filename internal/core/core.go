@@ -153,7 +153,9 @@ func (c *Core) Flush() Output {
 		c.lead()
 	}
 	// Applying comes first: it frees the writes that wait for an entry of the new ballot.
-	c.output.Apply = c.nextApply()
+	if c.output.Apply = c.nextApply(); c.output.Apply != nil {
+		c.applying.inFlight = true
+	}
 	if c.removed && c.applying.handed == c.log.commit {
 		// Only now, so that a write known to be committed gets its result.
 		c.failAllProposals()

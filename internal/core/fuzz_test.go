@@ -150,6 +150,8 @@ func (z *noise) act() {
 		z.slowDisk, z.slowApply = z.below(3) == 1, z.below(3) == 1
 	case 5:
 		z.Receive(Message{Kind: MsgCampaignNow, Cluster: testCluster, From: z.ballot.Owner, To: z.id, Ballot: z.ballot})
+	case 6:
+		z.SnapshotSoon()
 	default:
 		z.Receive(z.message())
 	}

@@ -267,6 +267,23 @@ func TestFailedSnapshotKeepsTheLogAndIsTriedAgain(t *testing.T) {
 	c.expect(a.disk.snapshot.Index == a.applied, "the snapshot is saved")
 }
 
+func TestASnapshotThatIsAskedForNeedsNoEntry(t *testing.T) {
+	c := found(t, "a", majority("a"))
+	a := c.node("a")
+	c.write("a", "x")
+	last := a.log.last()
+	a.failSaves = true
+	a.SnapshotSoon()
+	c.run(timeout)
+	c.expect(a.saves == 1, "one attempt")
+	a.failSaves = false
+	for range 3 {
+		a.SnapshotSoon()
+		c.run(5 * timeout)
+	}
+	c.expect(a.saves == 2 && a.disk.snapshot.Position == last && a.log.last() == last, "one more, and no entry")
+}
+
 func TestStateOnDiskNeverRunsAheadOfTheLog(t *testing.T) {
 	c := found(t, "abc", majority("abc"), func(options *Options) { options.ApplyAfterSync = true })
 	b := c.node("b")

@@ -114,6 +114,8 @@ func (w *world) strike(victims []*process) {
 			p.busyUntil = max(p.busyUntil, w.now+length)
 		case slowDisk:
 			p.disk.slowUntil = w.now + length
+			// As a disk that is nearly full does.
+			p.input(0, p.core.SnapshotSoon)
 		case restart:
 			p.drain(length / 4)
 		case lostDisk:

@@ -29,6 +29,7 @@ func (p *process) beginApply(apply *core.Apply) {
 			p.apply(&apply.Entries[i])
 		}
 		if apply.Save != nil {
+			w.paths.mark(snapshotWithNoEntry, apply.Entries == nil)
 			p.save(snapshotFile{*apply.Save, p.state})
 		}
 		p.core.Applied()

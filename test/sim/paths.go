@@ -22,6 +22,7 @@ const (
 	removalLearnt
 	snapshotDuringChange
 	snapshotAheadOfLog
+	snapshotWithNoEntry
 	snapshotInstalled
 	jointSnapshotInstalled
 	tornWrite
@@ -54,6 +55,7 @@ var pathNames = [pathCount]string{
 	removalLearnt:              "member learns of its removal",
 	snapshotDuringChange:       "snapshot during a change",
 	snapshotAheadOfLog:         "snapshot ahead of the synced log",
+	snapshotWithNoEntry:        "snapshot with no new entry",
 	snapshotInstalled:          "snapshot installed",
 	jointSnapshotInstalled:     "snapshot of a joint configuration installed",
 	tornWrite:                  "write cut short by a crash",
