@@ -66,14 +66,17 @@ func (w *world) adopt() Plan {
 // howToAdopt is for a volume that was given to a new claim, and so has lost the stamp of the old one. Retained
 // volumes from before a recovery or restore had the same claim names, and adopting one would bring back old data.
 func (w *world) howToAdopt(s *slot) string {
+	warning := ""
 	for i := range w.slots {
-		if other := w.slots[i].node; other != nil && other.HasLog() && other.Cluster != s.node.Cluster {
-			return fmt.Sprintf("But %s holds cluster %s: give each claim the volume that it had last", w.name(i), other.Cluster)
+		switch other := &w.slots[i]; {
+		case other.node == nil && other.pod != nil:
+			warning = w.name(i) + " does not answer, and may hold newer data. "
+		case other.node != nil && other.node.HasLog() && other.node.Cluster != s.node.Cluster:
+			return fmt.Sprintf("But %s holds cluster %s: give each claim the volume that it had last", w.name(i), other.node.Cluster)
 		}
 	}
-	advice := fmt.Sprintf("If that is this cluster's data, adopt it: kubectl annotate pvc %s %s=%s", w.claimName(s), clusterAnnotation, s.node.Cluster)
 	if s.node.State == membership.Fenced {
-		return "A recovery or restore has fenced it, so look for newer volumes first. " + advice
+		warning = "A recovery or restore has fenced it, so look for newer volumes first. "
 	}
-	return advice
+	return fmt.Sprintf("%sIf that is this cluster's data, adopt it: kubectl annotate pvc %s %s=%s", warning, w.claimName(s), clusterAnnotation, s.node.Cluster)
 }

@@ -75,31 +75,6 @@ func (w *world) mayChange(step string, rules quorum.Rules) Plan {
 	})
 }
 
-// lasts reports whether a member's disk will outlive its pod.
-func (w *world) lasts(id membership.ID) bool {
-	m := w.member(id)
-	return m != nil && !m.lost && !m.slot.doomed()
-}
-
-// mayLeaveDataTo gives a zero Plan unless the rules have fewer voters whose disks last, and too few for both quorums.
-// Call it after mayChange.
-func (w *world) mayLeaveDataTo(rules quorum.Rules) Plan {
-	var doomed *slot
-	gained := 0
-	for i := range w.members {
-		switch m := &w.members[i]; {
-		case w.lasts(m.ID):
-			gained += one(rules.Names(m.ID)) - one(m.voter)
-		case m.healthy && rules.Names(m.ID):
-			doomed = m.slot
-		}
-	}
-	if gained >= 0 || rules.Satisfied(w.lasts) {
-		return Plan{}
-	}
-	return w.waitFor(doomed)
-}
-
 // ours reports whether the slot's volume is known to hold nothing but a disk of this cluster.
 func (w *world) ours(s *slot) bool {
 	if s.claim == nil || w.foreignClaim(s) || w.alien(s.node) {

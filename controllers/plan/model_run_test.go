@@ -90,6 +90,10 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 		for i := action.Replicas; i < m.set.Replicas && action.Replicas > 0; i++ {
 			require(fresh && !m.config.IsVoter(m.places[i].disk.ID), "stops a voter")
 		}
+		for i := action.Replicas; i < m.set.Replicas; i++ {
+			p := &m.places[i]
+			require(!m.answers(p.disk.ID) || !m.config.IsVoter(p.disk.ID) || m.lasts(p.disk.ID) || m.config.Rules.Satisfied(m.lasts), "a needed disk goes with its pod")
+		}
 		if m.orphaned = false; m.set.UID == "" {
 			m.set.ClaimSize = new(m.cluster.Spec.WithDefaults().Storage.Size).Value()
 		}
@@ -135,6 +139,7 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 		asked := m.cluster.Spec.Request != nil && m.cluster.Spec.Request.Kind == v1alpha1.RequestReplace
 		require(asked || !m.config.Has(p.disk.ID) || !m.answers(p.disk.ID), "a live member's claim")
 		require(action.Ordinal < m.set.Replicas || m.config.Rules.Satisfied(m.lasts), "the other claims are being deleted")
+		require(!m.holdsCopy(p) || m.copies() > 1 || m.config.Rules.Satisfied(m.lasts), "the last copy that lasts")
 		p.claim.Terminating = true
 	case plan.DeletePod:
 		p := &m.places[action.Ordinal]
@@ -152,6 +157,14 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 func (m *model) lasts(id membership.ID) bool {
 	claim := m.placeOf(id).claim
 	return claim != nil && !claim.Terminating
+}
+
+func (m *model) holdsCopy(p *place) bool {
+	return p.claim != nil && !p.claim.Terminating && p.disk.Cluster != 0
+}
+
+func (m *model) copies() int {
+	return len(slices.DeleteFunc(slices.Clone(m.places[:]), func(p place) bool { return !m.holdsCopy(&p) }))
 }
 
 func (m *model) lastingVoters(config membership.Configuration) int {

@@ -2,7 +2,7 @@
 // always give the same answer, so the operator can die at any point, and a simulator can run it.
 //
 // Next gives the one next action, and Summarize the status and labels. Both first join what was seen into one
-// view (world.go). Next then asks each step in turn; a step has a file of its own, and gates.go holds the
+// view (world.go). Next then asks each step in turn; a step has a file of its own, and gates.go and doomed.go hold the
 // checks that keep them safe.
 package plan
 

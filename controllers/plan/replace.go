@@ -69,6 +69,9 @@ func (w *world) deleteClaim(s *slot, reason Reason, why string) Plan {
 	if wait := w.mayGiveUpDisk(s); wait.Reason != "" {
 		return wait
 	}
+	if wait := w.mayGiveUpCopy(s); wait.Reason != "" {
+		return wait
+	}
 	return act(DeleteClaim{Ordinal: s.ordinal, Object: s.claim.Object}, reason, "deleting claim %s, because %s", w.claimName(s), why)
 }
 

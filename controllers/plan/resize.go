@@ -35,9 +35,11 @@ func (w *world) size() int {
 	// Without a leader, nothing shows that a member has left. A mere election brings back none that did.
 	unsure := w.id != 0 && w.leader == nil &&
 		(now < w.replicas || w.passed(5*w.spec.Timing.ElectionTimeout.Duration, w.unavailableSince()))
+	atRisk := w.atRisk() != nil
 	for i := w.replicas; i < len(w.slots); i++ {
 		s := &w.slots[i]
-		if s.votes() || w.leads(s.member) || w.leader == nil && !s.doomed() && s.claim.Stamp.Choice != nil || unsure && w.mayHoldMember(s) {
+		if s.votes() || w.leads(s.member) || w.leader == nil && !s.doomed() && s.claim.Stamp.Choice != nil || unsure && w.mayHoldMember(s) ||
+			atRisk && i < now && s.member != nil && w.lasts(s.member.ID) {
 			size = i + 1
 		}
 	}
@@ -72,6 +74,9 @@ func (w *world) setSize(size int) Plan {
 
 // stop is the only step at 0 replicas, so membership and claims stay as they are.
 func (w *world) stop() Plan {
+	if s := w.atRisk(); s != nil && w.seen.StatefulSet.Replicas > 0 {
+		return stalled(NoHealthyQuorum, "cannot stop: claim %s is being deleted, and its data would go with its pod", w.claimName(s))
+	}
 	if w.seen.StatefulSet.UID != "" {
 		if next := w.setSize(0); next.Reason != "" {
 			return next

@@ -242,7 +242,7 @@ func (o *ordeal) check(action plan.Action) error {
 			o.survivor = chosen.disk.ID
 		}
 	case plan.DeleteClaim:
-		// A recovery has to take its survivor even from a claim that is being deleted.
+		// A recovery has to take its survivor even from a claim that is being deleted. The model then keeps an older copy.
 		gone, leader := &o.places[action.Ordinal], o.placeOf(o.leader)
 		if !o.holds(func(p *place) bool { return p != gone && p.disk.Cluster.String() == status.ClusterID }) &&
 			(leader == gone || leader.disk.ID != o.survivor) {

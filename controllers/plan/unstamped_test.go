@@ -98,26 +98,21 @@ func TestVolumesUnderNewClaimsAreAdoptedAsTheStallSays(t *testing.T) {
 	}
 }
 
-func TestNoAdoptionIsAdvisedWhileTheVolumesDisagree(t *testing.T) {
-	m := newModel(t, "replicas: 3")
-	m.becomeReady()
-	for i := range 3 {
-		m.places[i].claim.Stamp = plan.Stamp{}
-	}
-	loseStatus(m)
-	m.places[0].disk.Cluster++
-	if stall := m.run(time.Hour)[0]; strings.Contains(stall, "annotate") || !strings.Contains(stall, "demo-1 holds cluster "+m.founded.String()) {
-		t.Error(stall)
-	}
-}
-
-func TestTheAdviceToAdoptAFencedVolumeWarns(t *testing.T) {
-	m := newModel(t, "replicas: 1")
-	m.becomeReady()
-	m.places[0].claim.Stamp, m.places[0].only = plan.Stamp{}, m.founded+1
-	loseStatus(m)
-	if stall := m.run(time.Hour)[0]; !strings.Contains(stall, "look for newer volumes first") {
-		t.Error(stall)
+func TestTheAdviceToAdoptWarnsOfOldVolumes(t *testing.T) {
+	for want, spoil := range map[string]func(*model){
+		"But demo-1 holds cluster ID: give each claim the volume that it had last": func(m *model) { m.places[0].disk.Cluster++ },
+		"A recovery or restore has fenced it, so look for newer volumes first. If": func(m *model) { m.places[0].only = m.founded + 1 },
+		"demo-2 does not answer, and may hold newer data. If":                      crashing(2),
+	} {
+		m := newModel(t, "replicas: 3")
+		m.becomeReady()
+		for i := range 3 {
+			m.places[i].claim.Stamp = plan.Stamp{}
+		}
+		all(loseStatus, spoil)(m)
+		if stall := anyID.ReplaceAllString(m.run(time.Hour)[0], "ID"); !strings.Contains(stall, "is left as it is. "+want) {
+			t.Errorf("got %q, want %q", stall, want)
+		}
 	}
 }
 

@@ -52,11 +52,7 @@ func TestRepair(t *testing.T) {
 		{name: "a crashing pod keeps its volume", spec: "replicas: 3", stages: []stage{
 			{do: crashing(1), wait: time.Hour, want: "Stalled, PodStuck: demo-1: CrashLoopBackOff"},
 			{do: crashing(1, 2), wait: time.Hour, want: "Stalled, NoQuorum: waiting for a leader; demo-1: CrashLoopBackOff; demo-2: CrashLoopBackOff"}}},
-		{name: "someone deletes every claim", spec: "replicas: 3", stages: []stage{{do: func(m *model) {
-			for i := range 3 {
-				m.places[i].claim.Terminating = true
-			}
-		}, want: `
+		{name: "someone deletes every claim", spec: "replicas: 3", stages: []stage{{do: deletingClaims(0, 1, 2), want: `
 			deleting pod demo-0, to let go of its deleted claim
 			adding learners: demo-0
 			Joint transition from 3 to 3 voters; replacing demo-0
@@ -68,16 +64,8 @@ func TestRepair(t *testing.T) {
 			adding learners: demo-2
 			Joint transition from 3 to 3 voters; replacing demo-2
 			Ready`}}},
-		{name: "someone deletes the only claim", spec: "replicas: 1", stages: []stage{{do: func(m *model) { m.places[0].claim.Terminating = true },
+		{name: "someone deletes the only claim", spec: "replicas: 1", stages: []stage{{do: deletingClaims(0),
 			want: "Stalled, NoHealthyQuorum: cannot give up the volume of demo-0: too few healthy voters would be left"}}},
-		{name: "a shrink does not end on a claim that is being deleted", spec: "replicas: 3", stages: []stage{
-			{spec: "replicas: 1", do: all(crashing(2), func(m *model) { m.places[0].claim.Terminating = true }), wait: time.Minute,
-				want: "Stalled, NoHealthyQuorum: cannot give up the volume of demo-0: too few healthy voters would be left, with demo-2 unhealthy"}}},
-		{name: "claims outlast a shrink if the one that stays is being deleted", spec: "replicas: 3", stages: []stage{
-			{spec: "replicas: 1", do: all(until(plan.ChangingVoters), func(m *model) { m.places[0].claim.Terminating = true }), wait: time.Hour, want: `
-				resizing StatefulSet demo from 3 to 1 pods
-				removing learners: demo-1, demo-2
-				Stalled, NoHealthyQuorum: cannot give up the volume of demo-0: too few healthy voters would be left`}}},
 		{name: "a repair does not wait for a bad rule", spec: "replicas: 3", stages: []stage{
 			{spec: "quorum: {threshold: {write: 4}}", do: func(m *model) { m.wipe(1) }, want: `
 				adding learners: demo-1
