@@ -144,8 +144,9 @@ func (n *Node) watchRoom() {
 			if to := r.successor(&status); to != 0 && r.ownProblem(&status) != "" && !r.clusterShort {
 				_ = c.Transfer(to) // The next turn tries again.
 			}
-			// What was deleted leaves the disk only with the next snapshot.
-			if (r.unsaved > status.Snapshot || r.reserveSpent && r.stalled == "") && time.Since(asked) > 5*n.config.ElectionTimeout {
+			// What was deleted leaves the disk only with the next snapshot. With no leader, a restore may need the room.
+			wanted := status.Leader != 0 && (r.unsaved > status.Snapshot || r.reserveSpent && r.stalled == "")
+			if wanted && time.Since(asked) > 5*n.config.ElectionTimeout {
 				c.SnapshotSoon()
 				asked = time.Now()
 			}

@@ -162,12 +162,21 @@ func TestAStoreTakesItsOwnBackupAfterAMassDeletion(t *testing.T) {
 			node.put(t, fmt.Sprint("key/", i), 1)
 		}
 	}
+	deleteAndCompact := func() {
+		deleted := must(node.service().DeleteRange(t.Context(), &pb.DeleteRangeRequest{Key: []byte("key/"), RangeEnd: []byte("key0")}))(t)
+		must(node.service().Compact(t.Context(), &pb.CompactionRequest{Revision: deleted.Header.Revision}))(t)
+	}
 	fill()
-	deleted := must(node.service().DeleteRange(t.Context(), &pb.DeleteRangeRequest{Key: []byte("key/"), RangeEnd: []byte("key0")}))(t)
-	must(node.service().Compact(t.Context(), &pb.CompactionRequest{Revision: deleted.Header.Revision}))(t)
+	deleteAndCompact()
 	fill()
 	node.store.ExpectSettings(Settings{Quota: node.store.summary().usedBytes})
 	ok(t, node.store.CheckSnapshot(bytes.NewReader(saved(t, node.store))))
+
+	deleteAndCompact()
+	node.store.ExpectSettings(Settings{Quota: 1000})
+	if err := node.store.CheckSnapshot(bytes.NewReader(saved(t, node.store))); err == nil {
+		t.Error("a far smaller store takes the deletions")
+	}
 }
 
 func TestANamedPipeIsNoBackup(t *testing.T) {

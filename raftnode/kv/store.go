@@ -200,16 +200,19 @@ func (s *Store) Restore(snapshot io.Reader) error {
 // CheckSnapshot reads a snapshot to its end, and keeps none of its keys: a member that serves has no room for them.
 // So it finds all that Restore would, but for a gap between the versions of one key.
 func (s *Store) CheckSnapshot(snapshot io.Reader) error {
-	var size int64
+	var size, deletions int64
 	count := func(r record) {
-		// A store takes deletions when it is full, and its own backup must still fit.
-		if !r.deletion() {
+		if r.deletion() {
+			deletions += r.cost()
+		} else {
 			size += r.cost()
 		}
 	}
 	if _, err := newState().decode(snapshot, count, func(r record) bool { count(r); return true }); err != nil {
 		return err
 	}
+	// A store's own backup must fit. That can have a quota of deletions at the compacted revision, and another since.
+	size = max(size, deletions/2)
 	// A little over does no harm: the history goes with the restore.
 	if quota := s.expectedQuota; quota > 0 && size-size/5 > quota {
 		return fmt.Errorf("its keys and their history take %d MiB, and this member's quota is %d MiB: "+
