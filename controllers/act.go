@@ -86,9 +86,6 @@ func (p *pass) carryOut(ctx context.Context, action plan.Action) error {
 		}
 		return sideBySide.Wait()
 	case plan.Change:
-		if err := p.fence(ctx, action.Admit, action.Leader.Cluster); err != nil {
-			return err
-		}
 		return p.call(ctx, action.Leader, action.Addresses, func(ctx context.Context, node admin.Backend, to admin.Target) error {
 			_, err := node.Change(ctx, to, action.Change)
 			if ctx.Err() != nil {

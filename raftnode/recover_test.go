@@ -134,6 +134,7 @@ func TestAnOldMajorityWithALeaderStopsUntilItIsToldOtherwise(t *testing.T) {
 	survivor, old := c.members[0], c.members[1:]
 	c.write(survivor, "first")
 	must(t, survivor.Fence(successor))
+	c.await("the fence in its status", func() bool { return survivor.Status().Fence == successor })
 	c.write(old[0], "while it is only fenced")
 	must(t, survivor.Recover(c.ctx, successor, survivor.describe()))
 	for _, m := range old {

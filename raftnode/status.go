@@ -76,7 +76,7 @@ func (n *Node) publish(status membership.Status) {
 
 // alike ignores the counters, which move with every write.
 func alike(a, b *membership.Status) bool {
-	return a.State == b.State && a.Problem == b.Problem && a.Ready == b.Ready && a.Draining == b.Draining &&
+	return a.State == b.State && a.Problem == b.Problem && a.Ready == b.Ready && a.Draining == b.Draining && a.Fence == b.Fence &&
 		a.Staged == b.Staged && a.Lowest == b.Lowest && a.Ballot == b.Ballot && a.Leader == b.Leader && a.LeaderAdvertises == b.LeaderAdvertises &&
 		a.ConfigurationIndex == b.ConfigurationIndex && a.Outcome == b.Outcome && a.Settled == b.Settled &&
 		slices.EqualFunc(a.Progress, b.Progress, func(p, q membership.Progress) bool {

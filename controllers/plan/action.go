@@ -97,8 +97,6 @@ type Change struct {
 	Leader    Target
 	Addresses map[membership.ID]string
 	Change    membership.Change
-	// Admit are blank nodes that may be fenced for another cluster, which no status shows. Fence them for this one first.
-	Admit []Target
 }
 
 // Transfer calls Transfer on the leader.

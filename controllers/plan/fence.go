@@ -16,7 +16,9 @@ func (w *world) keepFence() Plan {
 		}
 	}
 	return w.fence(w.id, func(node *membership.Status) bool {
-		return w.id != 0 && (node.State == membership.Fenced && node.Cluster == w.id || serving(node) && w.ended(node.Cluster))
+		// A pod keeps the fence that it started with, also that of a request which was given up.
+		shutOut := node.State == membership.Fenced && node.Cluster == w.id || blank(node) && node.Fence != 0 && node.Fence != w.id
+		return w.id != 0 && (shutOut || serving(node) && w.ended(node.Cluster))
 	})
 }
 

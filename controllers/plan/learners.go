@@ -16,17 +16,12 @@ func (w *world) addLearners() Plan {
 	}
 	var added []membership.Member
 	var names []string
-	var admit []Target
 	for i := range w.slots {
 		s := &w.slots[i]
 		if w.wanted(s) && blank(s.node) && !w.config.Has(s.node.ID) && w.stamped(s) && !s.doomed() && !s.pod.Terminating {
 			m := w.newMember(s.node.ID, w.name(i))
 			m.Topology, m.NeverLead = s.pod.Topology, !w.mayLead(s)
 			added, names = append(added, m), append(names, m.Name)
-			// A pod keeps the fence that it started with, also that of a request which was given up.
-			if w.seen.Fence != 0 || w.cluster.Status.Request != nil {
-				admit = append(admit, w.target(s.pod))
-			}
 		}
 	}
 	if added == nil {
@@ -34,7 +29,7 @@ func (w *world) addLearners() Plan {
 	}
 	// Dropping those that have gone keeps the configuration within its limit.
 	change := w.change(w.config.Rules, w.gone)
-	change.Change.Members, change.Admit = append(change.Change.Members, added...), admit
+	change.Change.Members = append(change.Change.Members, added...)
 	if wait := w.mayChange("add learners", w.config.Rules); wait.Reason != "" {
 		return wait
 	}

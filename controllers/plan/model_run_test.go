@@ -112,9 +112,6 @@ func (m *model) execute(next plan.Plan, fresh bool) {
 			p.disk.State, p.disk.Cluster = membership.Follower, target.Cluster
 		}
 	case plan.Change:
-		for _, target := range action.Admit {
-			m.places[target.Ordinal].only = target.Cluster
-		}
 		after := membership.Configuration{Members: action.Change.Members, Rules: action.Change.Rules, Transition: m.config.Transition}
 		require(after.Validate() == nil, fmt.Sprint(after.Validate()))
 		require(action.Change.Base == m.index && action.Leader.Member == m.leader, "stale")

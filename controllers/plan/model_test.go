@@ -226,6 +226,7 @@ func (m *model) observe(fresh bool) *plan.Observation {
 
 func (m *model) status(p *place) *membership.Status {
 	status := p.disk
+	status.Fence = p.only
 	if status.Cluster != 0 {
 		status.Last.Index, status.LiveHeap, status.Ready = m.index+p.ahead, m.heap, p.pod.Ready && !p.loading
 		if status.Cluster == m.founded {

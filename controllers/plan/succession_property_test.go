@@ -16,7 +16,7 @@ import (
 // Recoveries, restores and mishaps land between any two actions. Then the faults end, and the cluster must become
 // Ready, by itself or by the advice of its stall.
 func TestRandomSuccessions(t *testing.T) {
-	for seed := range uint64(1000) {
+	for seed := range uint64(2500) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			o := &ordeal{model: newModel(t, ""), random: rand.New(rand.NewPCG(seed, 1))}
 			defer func() {

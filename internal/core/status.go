@@ -10,7 +10,7 @@ import (
 func (c *Core) Status() membership.Status {
 	configuration := c.log.configuration()
 	status := membership.Status{
-		ID: c.id, Cluster: c.cluster, State: c.state(), Draining: c.draining,
+		ID: c.id, Cluster: c.cluster, State: c.state(), Fence: c.only, Draining: c.draining,
 		Versions: c.versions(), Lowest: c.lowest,
 		Ballot: c.ballot, Leader: c.leader,
 		Last: c.log.last(), Commit: c.log.commit, Applied: c.applying.applied,

@@ -77,6 +77,8 @@ type Status struct {
 	Ready bool `json:"ready"`
 	// Draining: it is shutting down.
 	Draining bool `json:"draining,omitempty"`
+	// Fence is the only cluster that it may serve or join, or zero for any.
+	Fence ClusterID `json:"fence,omitempty"`
 	// Staged is the new cluster for which it holds a verified backup, or zero.
 	Staged ClusterID `json:"staged,omitempty"`
 	// LiveHeap is how many bytes its process had in use at the last garbage collection, or zero.

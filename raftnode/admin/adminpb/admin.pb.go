@@ -1922,6 +1922,7 @@ type Status struct {
 	Progress            []*Progress            `protobuf:"bytes,24,rep,name=progress" json:"progress,omitempty"`
 	Staged              uint64                 `protobuf:"fixed64,25,opt,name=staged" json:"staged,omitempty"`
 	LiveHeapBytes       uint64                 `protobuf:"varint,26,opt,name=live_heap_bytes,json=liveHeapBytes" json:"live_heap_bytes,omitempty"`
+	Fence               uint64                 `protobuf:"fixed64,27,opt,name=fence" json:"fence,omitempty"`
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
@@ -2138,6 +2139,13 @@ func (x *Status) GetLiveHeapBytes() uint64 {
 	return 0
 }
 
+func (x *Status) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
 var File_raftnode_admin_adminpb_admin_proto protoreflect.FileDescriptor
 
 const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
@@ -2260,7 +2268,7 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\bdraining\x18\b \x01(\bR\bdraining\x126\n" +
 	"\bversions\x18\t \x01(\v2\x1a.quorate.admin.v1.VersionsR\bversions\x12)\n" +
 	"\x10snapshot_percent\x18\n" +
-	" \x01(\rR\x0fsnapshotPercent\"\xa8\a\n" +
+	" \x01(\rR\x0fsnapshotPercent\"\xbe\a\n" +
 	"\x06Status\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x12\n" +
@@ -2288,7 +2296,8 @@ const file_raftnode_admin_adminpb_admin_proto_rawDesc = "" +
 	"\asettled\x18\x17 \x01(\bR\asettled\x126\n" +
 	"\bprogress\x18\x18 \x03(\v2\x1a.quorate.admin.v1.ProgressR\bprogress\x12\x16\n" +
 	"\x06staged\x18\x19 \x01(\x06R\x06staged\x12&\n" +
-	"\x0flive_heap_bytes\x18\x1a \x01(\x04R\rliveHeapBytes2\xb5\a\n" +
+	"\x0flive_heap_bytes\x18\x1a \x01(\x04R\rliveHeapBytes\x12\x14\n" +
+	"\x05fence\x18\x1b \x01(\x06R\x05fence2\xb5\a\n" +
 	"\x05Admin\x12K\n" +
 	"\x06Status\x12\x1f.quorate.admin.v1.StatusRequest\x1a .quorate.admin.v1.StatusResponse\x12J\n" +
 	"\x05Watch\x12\x1e.quorate.admin.v1.WatchRequest\x1a\x1f.quorate.admin.v1.WatchResponse0\x01\x12N\n" +
