@@ -143,9 +143,13 @@ func (w *world) waitFor(s *slot) Plan {
 		return stalled(PodStuck, "%s: %s", name, trouble)
 	}
 	next := waiting(WaitingForPods, "waiting for %s: %s", name, trouble)
-	if s.member != nil && s.member.healthy && !s.pod.Ready {
+	switch m := s.member; {
+	case m == nil:
+	case m.healthy && !s.pod.Ready:
 		// A sidecar, a probe or a readiness gate holds it back.
 		next.overdue = overdue{string(s.pod.UID), PodStuck, name + ": its member is well, but " + trouble}
+	case s.node != nil && w.leader != nil && !m.progress.Answering:
+		next.overdue = overdue{string(s.pod.UID), PodStuck, name + ": it answers the operator, but " + trouble}
 	}
 	return next
 }

@@ -37,7 +37,7 @@ func (w *world) mayLeaveDataTo(rules quorum.Rules) Plan {
 
 // atRisk gives a slot whose data ends with its pod, unless the disks that last are known to form both quorums.
 func (w *world) atRisk() *slot {
-	if w.config != nil && w.config.Rules.Satisfied(w.lasts) {
+	if w.config != nil && w.config.ReadQuorum(w.lasts) && w.config.WriteQuorum(w.lasts) {
 		return nil
 	}
 	for i := range w.slots {
@@ -61,8 +61,16 @@ func (s *slot) mayHoldLog() bool {
 // mayGiveUpCopy gives a zero Plan unless the slot may have the last copy of the data that lasts, however old.
 func (w *world) mayGiveUpCopy(this *slot) Plan {
 	holdsCopy := func(s slot) bool {
-		return s.ordinal != this.ordinal && !s.doomed() &&
-			(s.member != nil && s.member.healthy || s.member == nil && s.node != nil && s.node.HasLog() && !w.alien(s.node))
+		switch {
+		case s.ordinal == this.ordinal || s.doomed():
+			return false
+		case s.member != nil:
+			return s.member.healthy
+		case s.node == nil:
+			// One silent disk from before a recovery is as good as another.
+			return this.node == nil && w.outlived(this) && w.outlived(&s)
+		}
+		return s.node.HasLog() && !w.alien(s.node)
 	}
 	if !this.mayHoldLog() || slices.ContainsFunc(w.slots, holdsCopy) {
 		return Plan{}

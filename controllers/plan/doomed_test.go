@@ -57,3 +57,15 @@ func TestTheDataIsNeverLeftToClaimsThatAreBeingDeleted(t *testing.T) {
 				` + needed}}},
 	})
 }
+
+func TestARecoveryFromSuchAClaimGivesUpOneOfTwoSilentOnes(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	all((*model).becomeReady, hostsDown(1, 2), deletingClaims(0), ask("a", v1alpha1.RequestRecover, 1, 2))(m)
+	kept := m.places[2].claim.UID
+	m.run(time.Hour)
+	if m.places[1].claim.Bound || m.places[2].claim.UID != kept {
+		t.Fatalf("got %+v and %+v", m.places[1].claim, m.places[2].claim)
+	}
+	hostsReturn(m)
+	m.becomeReady()
+}

@@ -66,6 +66,8 @@ type place struct {
 	ahead uint64
 
 	pending, crashing, lagging bool
+	// unheard: the other members do not reach it, though the operator does.
+	unheard bool
 	// loading: its state machines have yet to take in what the log holds.
 	loading bool
 	// behind is how many entries it always lacks, while it still counts as caught up.
@@ -133,7 +135,7 @@ func (m *model) placeOf(id membership.ID) *place {
 
 func (m *model) answers(id membership.ID) bool {
 	p := m.placeOf(id)
-	return p.runs() && p.disk.State == membership.Follower && p.disk.Cluster == m.founded && p.admits(m.founded)
+	return p.runs() && !p.unheard && p.disk.State == membership.Follower && p.disk.Cluster == m.founded && p.admits(m.founded)
 }
 
 func (m *model) caughtUp(id membership.ID) bool { return m.answers(id) && !m.placeOf(id).lagging }

@@ -52,6 +52,8 @@ func TestWhatGetsNowhereStallsUntilItIsMended(t *testing.T) {
 			all(corrupt(1), refusing[plan.DeleteClaim]("denied by a webhook")), allow},
 		"PodStuck: demo-2: its member is well, but its pod is not ready": {
 			unready(2), func(m *model) { m.places[2].unready = "" }},
+		"PodStuck: demo-1: it answers the operator, but the leader does not hear it": {
+			func(m *model) { m.places[1].unheard = true }, func(m *model) { m.places[1].unheard = false }},
 		"CannotExpand: the volume of claim data-demo-1 has not grown to 1Gi": {capacity(1 << 20), capacity(1 << 30)},
 	} {
 		t.Run(want, func(t *testing.T) {

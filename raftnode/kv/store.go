@@ -212,11 +212,11 @@ func (s *Store) CheckSnapshot(snapshot io.Reader) error {
 		return err
 	}
 	// A store's own backup must fit. That can have a quota of deletions at the compacted revision, and another since.
-	size = max(size, deletions/2)
+	counted := max(size, deletions/2)
 	// A little over does no harm: the history goes with the restore.
-	if quota := s.expectedQuota; quota > 0 && size-size/5 > quota {
+	if quota := s.expectedQuota; quota > 0 && counted-counted/5 > quota {
 		return fmt.Errorf("its keys and their history take %d MiB, and this member's quota is %d MiB: "+
-			"raise that, or the memory and the volume that it follows from, and restart the member", size>>20, quota>>20)
+			"raise that, or the memory and the volume that it follows from, and restart the member", (size+deletions)>>20, quota>>20)
 	}
 	return nil
 }
