@@ -89,16 +89,15 @@ func (w *world) firstStep() Plan {
 	if w.seen.Invalid != "" {
 		wait = stalled(InvalidSpec, "%s", w.seen.Invalid)
 	}
-	// A budget of the user's may refuse an eviction for ever, so it is tried again only when no other step can be taken.
+	// What was just refused is tried again only when no other step can be taken.
 	var refused Plan
 	for _, step := range steps {
 		next := step(w)
-		deletion, _ := next.Action.(DeletePod)
 		switch {
 		case next.Action == nil:
 			wait = graver(wait, next)
-		case deletion.Evict && refused.Action != nil:
-		case deletion.Evict && w.seen.Streak.isOf(next, w.now):
+		case mayBeRefused(next.Action) && refused.Action != nil:
+		case mayBeRefused(next.Action) && w.seen.Streak.isOf(next, w.now):
 			refused = next
 		default:
 			return next
@@ -108,6 +107,13 @@ func (w *world) firstStep() Plan {
 		return refused
 	}
 	return wait
+}
+
+// mayBeRefused is true of what users forbid for good: an eviction by a budget, and a claim's deletion by a policy.
+func mayBeRefused(action Action) bool {
+	deletion, _ := action.(DeletePod)
+	_, deletesClaim := action.(DeleteClaim)
+	return deletion.Evict || deletesClaim
 }
 
 func graver(first, second Plan) Plan {

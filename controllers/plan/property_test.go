@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -25,6 +26,17 @@ func TestRandomEditsAndFaults(t *testing.T) {
 				m.places[i].zone = string(rune('a' + random.IntN(3)))
 			}
 			m.becomeReady()
+			if seed%4 == 0 {
+				m.refuses = func(action plan.Action) error {
+					switch action.(type) {
+					case plan.DeletePod, plan.DeleteClaim:
+						if random.IntN(4) > 0 {
+							return errors.New("not now")
+						}
+					}
+					return nil
+				}
+			}
 			for range 25 {
 				disturb(m, random)
 				for range random.IntN(6) {
@@ -36,7 +48,7 @@ func TestRandomEditsAndFaults(t *testing.T) {
 				p := &m.places[i]
 				p.pending, p.crashing, p.lagging, p.unready, p.downSince = false, false, false, "", time.Time{}
 			}
-			m.cutOff = false
+			m.cutOff, m.refuses = false, nil
 			m.apply(fmt.Sprint("replicas: ", 3+random.IntN(7)))
 			transcript := m.run(20 * time.Minute)
 			if !m.config.Rules.Satisfied(m.answers) {

@@ -3,6 +3,7 @@ package plan_test
 import (
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/controllers/plan"
+	"quorate.dev/quorate/raftnode/membership"
 )
 
 // refusing has every action of one type fail.
@@ -105,6 +107,19 @@ func TestARefusedEvictionHoldsUpNoGrowth(t *testing.T) {
 	m.expectStall(6*time.Minute, "StepFails: this step keeps failing: deleting pod demo-1")
 	if status := m.cluster.Status; status.Voters != 5 {
 		t.Errorf("it has %d voters and %d learners", status.Voters, status.Learners)
+	}
+}
+
+func TestAClaimThatCannotBeDeletedHoldsUpNoOtherStep(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	all((*model).becomeReady, refusing[plan.DeleteClaim]("denied by a policy"))(m)
+	m.apply("replicas: 1")
+	until(plan.Resizing)(m)
+	// One learner is removed before the other, whose pod stops later.
+	m.config.Members = slices.DeleteFunc(m.config.Members, func(member membership.Member) bool { return member.Name == "demo-2" })
+	m.expectStall(6*time.Minute, "StepFails: this step keeps failing: deleting claim")
+	if learners := m.cluster.Status.Learners; learners != 0 {
+		t.Errorf("it has %d learners", learners)
 	}
 }
 
