@@ -31,10 +31,20 @@ func (w *world) conditions(next Plan, status *v1alpha1.RaftClusterStatus) []meta
 	}
 }
 
+func (w *world) answers(id membership.ID) bool { return w.leader.ProgressOf(id).Answering }
+
+// takingOver reports whether the leader has only just won, and the first answers have yet to reach it.
+func (w *world) takingOver() bool {
+	return w.leader != nil && !w.leader.Settled && !w.config.WriteQuorum(w.answers) && w.config.WriteQuorum(func(id membership.ID) bool {
+		return w.leader.ProgressOf(id).SilentFor < w.spec.Timing.ElectionTimeout.Duration
+	})
+}
+
 func (w *world) availability() (metav1.ConditionStatus, Plan) {
-	answers := func(id membership.ID) bool { return w.leader.ProgressOf(id).Answering }
-	switch {
-	case w.leader != nil && w.config.WriteQuorum(answers):
+	switch was := w.condition(v1alpha1.Available); {
+	case w.takingOver() && was.Status != "":
+		return was.Status, waiting(Reason(was.Reason), "%s", was.Message)
+	case w.leader != nil && w.config.WriteQuorum(w.answers):
 		return metav1.ConditionTrue, waiting(HasQuorum, "the leader hears a write quorum")
 	case w.leader != nil:
 		return metav1.ConditionFalse, waiting(NoQuorum, "the leader hears no write quorum")

@@ -35,6 +35,7 @@ func (w *world) status(next Plan) v1alpha1.RaftClusterStatus {
 		status.ReadyReplicas += int32(one(w.seen.Pods[i].Ready && !w.seen.Pods[i].Terminating))
 	}
 	switch {
+	case w.takingOver():
 	case w.leader != nil:
 		w.describeMembers(&status)
 	case !w.unreachable():

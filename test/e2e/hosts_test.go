@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -155,8 +156,9 @@ func TestF4DrainingEveryNodeDuringAShrink(t *testing.T) {
 		t.Error("the budget refused no eviction")
 	}
 	for _, version := range cluster.Versions() {
-		if version.Generation > 1 && version.Status.Leader != "" && version.Status.FaultTolerance == nil {
-			t.Errorf("the healthy voters formed no quorum: %+v", version.Status)
+		available := meta.FindStatusCondition(version.Status.Conditions, v1alpha1.Available)
+		if version.Generation > 1 && available != nil && available.Reason == "NoQuorum" {
+			t.Errorf("the quorum was lost: %+v", version.Status)
 		}
 	}
 	writer.FinishWithoutFailure()
