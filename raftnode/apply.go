@@ -32,6 +32,9 @@ func (n *Node) startApply(apply *core.Apply) error {
 		}
 		n.core.Restoring(n.store.SnapshotBytes())
 	}
+	for i := range apply.Entries {
+		n.heap.applying(len(apply.Entries[i].Data))
+	}
 	n.applies <- job
 	return nil
 }

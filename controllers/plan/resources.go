@@ -101,8 +101,13 @@ func (w *world) checkMemory() Plan {
 		// The default quota falls with the limit, and below the data it would refuse every write.
 		need = max(need, uint64(quota.MemoryFor(int64(heap-overhead))))
 	}
-	if need <= uint64(limit) {
+	switch {
+	case need > uint64(limit):
+	case w.seen.Fresh || w.spec.Paused:
 		return Plan{}
+	default:
+		// Once the StatefulSet has the limit, nothing checks it again.
+		return act(Refresh{}, Restarting, "checking that the lower memory limit holds the data")
 	}
 	// A round figure, or the status would change with every collection.
 	advice := resource.NewQuantity(1<<bits.Len64(need), resource.BinarySI)

@@ -117,3 +117,34 @@ func TestAnAbortIsReportedAndTriedAgainLater(t *testing.T) {
 		t.Errorf("got %+v, want another try", next)
 	}
 }
+
+func TestALeaderThatHasJustWonHasLostNoQuorum(t *testing.T) {
+	for silence, want := range map[time.Duration]bool{time.Millisecond: true, time.Second: false} {
+		m := newModel(t, "replicas: 3")
+		m.becomeReady()
+		seen := m.observe(true)
+		seen.Leader.Settled = false
+		for i := range seen.Leader.Progress {
+			if p := &seen.Leader.Progress[i]; p.ID != m.leader {
+				*p = membership.Progress{ID: p.ID, SilentFor: silence}
+			}
+		}
+		status := plan.Summarize(m.cluster, seen, plan.Next(m.cluster, seen, m.now), m.now).Status
+		if meta.IsStatusConditionTrue(status.Conditions, v1alpha1.Available) != want || (status.FaultTolerance != nil) != want {
+			t.Errorf("after %v: %+v", silence, status)
+		}
+	}
+}
+
+func TestALowerMemoryLimitTakesAFreshLook(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	m.becomeReady()
+	m.heap, m.memoryLimit = 1<<20, 256<<20
+	for _, fresh := range []bool{false, true} {
+		seen := m.observe(fresh)
+		next := plan.Next(m.cluster, seen, m.now)
+		if keeps := plan.Summarize(m.cluster, seen, next, m.now).KeepTemplate; keeps == fresh || (next.Action == plan.Refresh{}) == fresh {
+			t.Errorf("fresh %t: the template is kept: %t, with %+v", fresh, keeps, next)
+		}
+	}
+}

@@ -81,7 +81,7 @@ type Status struct {
 	Fence ClusterID `json:"fence,omitempty"`
 	// Staged is the new cluster for which it holds a verified backup, or zero.
 	Staged ClusterID `json:"staged,omitempty"`
-	// LiveHeap is how many bytes its process had in use at the last garbage collection, or zero.
+	// LiveHeap is how many bytes its process had in use at the last garbage collection, plus those of the commands since.
 	LiveHeap uint64 `json:"liveHeap,omitempty"`
 	// Build is the version of the program.
 	Build string `json:"build"`
