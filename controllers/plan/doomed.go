@@ -67,8 +67,9 @@ func (w *world) mayGiveUpCopy(this *slot) Plan {
 		case s.member != nil:
 			return s.member.healthy
 		case s.node == nil:
-			// One silent disk from before a recovery is as good as another.
-			return this.node == nil && w.outlived(this) && w.outlived(&s)
+			// A silent disk from before a recovery is no worse than its like that is out of reach.
+			return this.node == nil && this.pod != nil && !this.pod.OutOfReachSince.IsZero() && w.outlived(this) &&
+				s.claim.Stamp.Member != 0 && s.claim.Stamp.Cluster == this.claim.Stamp.Cluster
 		}
 		return s.node.HasLog() && !w.alien(s.node)
 	}

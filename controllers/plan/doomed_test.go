@@ -69,3 +69,12 @@ func TestARecoveryFromSuchAClaimGivesUpOneOfTwoSilentOnes(t *testing.T) {
 	hostsReturn(m)
 	m.becomeReady()
 }
+
+func TestARecoveryFromSuchAClaimKeepsASurvivorThatRestarts(t *testing.T) {
+	m := newModel(t, "replicas: 3")
+	all((*model).becomeReady, hostsDown(2), crashing(1), deletingClaims(0), ask("a", v1alpha1.RequestRecover, 1, 2))(m)
+	kept := m.places[1].claim.UID
+	if m.run(time.Hour); m.places[1].claim.UID != kept || m.places[2].claim.Bound {
+		t.Fatalf("got %+v and %+v", m.places[1].claim, m.places[2].claim)
+	}
+}

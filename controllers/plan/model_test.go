@@ -188,7 +188,9 @@ func (m *model) settle() {
 func (m *model) runPod(p *place) {
 	pod := p.pod
 	if pod.Topology == nil && (p.pending || !p.downSince.IsZero()) {
-		pod.Problem = "no node fits"
+		if pod.Problem = "no node fits"; p.claim.Bound {
+			pod.OutOfReachSince = p.downSince
+		}
 		return
 	}
 	if pod.Topology == nil {

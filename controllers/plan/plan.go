@@ -89,31 +89,28 @@ func (w *world) firstStep() Plan {
 	if w.seen.Invalid != "" {
 		wait = stalled(InvalidSpec, "%s", w.seen.Invalid)
 	}
-	// What was just refused is tried again only when no other step can be taken.
-	var refused Plan
+	// What was just refused, and more of its kind, is tried again only when no other step can be taken.
+	var retry Plan
+	var refused [refusalKinds]bool
 	for _, step := range steps {
 		next := step(w)
-		switch {
+		switch kind := refusalOf(next.Action); {
 		case next.Action == nil:
 			wait = graver(wait, next)
-		case mayBeRefused(next.Action) && refused.Action != nil:
-		case mayBeRefused(next.Action) && w.seen.Streak.isOf(next, w.now):
-			refused = next
+		case refused[kind]:
+		case kind != neverRefused && w.seen.Streak.includes(next, w.now):
+			// Two take turns.
+			if refused[kind] = true; retry.Action == nil || !w.seen.Streak.isOf(next, w.now) {
+				retry = next
+			}
 		default:
 			return next
 		}
 	}
-	if refused.Action != nil {
-		return refused
+	if retry.Action != nil {
+		return retry
 	}
 	return wait
-}
-
-// mayBeRefused is true of what users forbid for good: an eviction by a budget, and a claim's deletion by a policy.
-func mayBeRefused(action Action) bool {
-	deletion, _ := action.(DeletePod)
-	_, deletesClaim := action.(DeleteClaim)
-	return deletion.Evict || deletesClaim
 }
 
 func graver(first, second Plan) Plan {

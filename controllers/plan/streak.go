@@ -20,8 +20,28 @@ type Streak struct {
 	overdue
 	// first is when it came to this subject, and began when it began: steps may fail by turns.
 	began, first, last, described time.Time
-	// cause is the step's error, if it fails.
-	cause string
+	// cause is the step's error, if it fails, and earlier the subject of the step that failed before it.
+	cause, earlier string
+}
+
+// A refusal is what users may forbid for good: an eviction by a budget, and a claim's deletion by a policy.
+type refusal int
+
+const (
+	neverRefused refusal = iota
+	refusedEviction
+	refusedClaimDeletion
+	refusalKinds
+)
+
+func refusalOf(action Action) refusal {
+	if deletion, _ := action.(DeletePod); deletion.Evict {
+		return refusedEviction
+	}
+	if _, is := action.(DeleteClaim); is {
+		return refusedClaimDeletion
+	}
+	return neverRefused
 }
 
 // overdue is how a plan is reported if it gets nowhere.
@@ -49,7 +69,7 @@ func (s Streak) After(next Plan, failure error, now time.Time) Streak {
 		return s
 	case s.isOf(next, now):
 	case failure != nil && s.reason == StepFails && !s.lapsed(now):
-		s.subject, s.cause, s.first = next.subject(), failure.Error(), now
+		s.earlier, s.subject, s.cause, s.first = s.subject, next.subject(), failure.Error(), now
 	default:
 		s = Streak{began: now, first: now}
 	}
@@ -72,6 +92,10 @@ func (s Streak) lapsed(now time.Time) bool { return now.Sub(s.last) >= streakLap
 
 func (s Streak) isOf(next Plan, now time.Time) bool {
 	return s.subject == next.subject() && !s.lapsed(now)
+}
+
+func (s Streak) includes(next Plan, now time.Time) bool {
+	return s.isOf(next, now) || s.earlier == next.subject() && !s.lapsed(now)
 }
 
 func (s Streak) length() time.Duration { return s.last.Sub(s.first) }

@@ -123,6 +123,37 @@ func TestAClaimThatCannotBeDeletedHoldsUpNoOtherStep(t *testing.T) {
 	}
 }
 
+func TestARefusalHoldsUpOnlyItsOwnKind(t *testing.T) {
+	evictions, claims := true, true
+	m := newModel(t, "replicas: 5")
+	m.becomeReady()
+	m.refuses = func(action plan.Action) error {
+		deletion, _ := action.(plan.DeletePod)
+		if _, claim := action.(plan.DeleteClaim); claim && claims || deletion.Evict && evictions {
+			return errors.New("denied")
+		}
+		return nil
+	}
+	outdated := func() bool { return slices.ContainsFunc(m.places[:3], func(p place) bool { return p.pod.Outdated }) }
+	m.apply("replicas: 3")
+	m.expectStall(time.Minute, "")
+	m.outdate()
+	m.apply("replicas: 3, storage: {size: 2Gi}")
+	m.expectStall(7*time.Minute, "StepFails")
+	if got := m.places[0].claim.Capacity; got != 2<<30 {
+		t.Errorf("with both refused, the volume has %d bytes", got)
+	}
+	evictions = false
+	if m.expectStall(time.Minute, ""); outdated() {
+		t.Error("the claims hold up the rollout")
+	}
+	evictions, claims = true, false
+	m.outdate()
+	if m.expectStall(time.Minute, ""); m.places[3].claim != nil || !outdated() {
+		t.Error("the rollout holds up the claims")
+	}
+}
+
 func TestAShrinkWaitsForARefusedEviction(t *testing.T) {
 	m := newModel(t, "replicas: 3")
 	all((*model).becomeReady, leads(1), ask("a", v1alpha1.RequestReplace, 0), refusing[plan.DeletePod]("two budgets"))(m)
