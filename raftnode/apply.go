@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"quorate.dev/quorate/internal/core"
+	"quorate.dev/quorate/internal/heap"
 	"quorate.dev/quorate/internal/store"
 )
 
@@ -31,6 +32,7 @@ func (n *Node) startApply(apply *core.Apply) error {
 			return err
 		}
 		n.core.Restoring(n.store.SnapshotBytes())
+		n.heap.applying(int(n.store.SnapshotBytes()))
 	}
 	for i := range apply.Entries {
 		n.heap.applying(len(apply.Entries[i].Data))
@@ -56,7 +58,9 @@ func (n *Node) apply() {
 			return
 		}
 		n.tell(func(c *core.Core) {
-			c.Applied()
+			if c.Applied(); job.Restore != nil {
+				n.heap.sample(heap.Live())
+			}
 			for _, applied := range own {
 				n.finishProposal(applied.sequence, result{value: applied.value})
 			}

@@ -7,7 +7,7 @@ import (
 )
 
 // heapGauge estimates the process's live heap, by which the operator tells whether a memory limit will do. The
-// runtime knows it only as of the last collection, so the commands since then count as kept. Node.mu guards it.
+// runtime knows it only as of the last collection, so the commands and snapshots since then count as kept. Node.mu guards it.
 type heapGauge struct {
 	collected uint64
 	// earlier and recent are the bytes of those commands, up to the last sample and after it.
