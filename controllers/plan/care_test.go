@@ -10,9 +10,7 @@ import (
 func TestDeletedClaimsCostOneVoterAtATime(t *testing.T) {
 	m := newModel(t, "replicas: 5")
 	m.becomeReady()
-	for i := range 5 {
-		m.places[i].claim.Terminating = true
-	}
+	deletingClaims(0, 1, 2, 3, 4)(m)
 	for m.pass().Action != nil {
 		if tolerance := m.cluster.Status.FaultTolerance; tolerance.Members < 1 {
 			t.Fatalf("it survives no further loss: %+v", m.cluster.Status.Members)

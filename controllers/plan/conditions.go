@@ -31,8 +31,6 @@ func (w *world) conditions(next Plan, status *v1alpha1.RaftClusterStatus) []meta
 	}
 }
 
-func (w *world) answers(id membership.ID) bool { return w.leader.ProgressOf(id).Answering }
-
 // takingOver reports whether the leader has only just won, and the first answers have yet to reach it.
 func (w *world) takingOver() bool {
 	return w.leader != nil && !w.leader.Settled && !w.config.WriteQuorum(w.answers) && w.config.WriteQuorum(func(id membership.ID) bool {

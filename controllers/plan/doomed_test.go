@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"quorate.dev/quorate/api/v1alpha1"
 	"quorate.dev/quorate/controllers/plan"
 )
 
@@ -47,7 +46,7 @@ func TestTheDataIsNeverLeftToClaimsThatAreBeingDeleted(t *testing.T) {
 		{name: "scaling to zero with a quorum that lasts", spec: "replicas: 3", stages: []stage{
 			{spec: "replicas: 0", do: deletingClaims(0), want: "resizing StatefulSet demo from 3 to 0 pods\nReady"}}},
 		{name: "a recovery from such a claim", spec: "replicas: 2", stages: []stage{
-			{do: all(crashing(1), deletingClaims(0), ask("a", v1alpha1.RequestRecover, 1)), wait: time.Hour, want: `
+			{do: all(crashing(1), deletingClaims(0), ask("a", recovery, 1)), wait: time.Hour, want: `
 				request a (Recover): taken up
 				letting pods that start serve only cluster ID
 				letting demo-0 serve only cluster ID
@@ -60,7 +59,7 @@ func TestTheDataIsNeverLeftToClaimsThatAreBeingDeleted(t *testing.T) {
 
 func TestARecoveryFromSuchAClaimGivesUpOneOfTwoSilentOnes(t *testing.T) {
 	m := newModel(t, "replicas: 3")
-	all((*model).becomeReady, hostsDown(1, 2), deletingClaims(0), ask("a", v1alpha1.RequestRecover, 1, 2))(m)
+	all((*model).becomeReady, hostsDown(1, 2), deletingClaims(0), ask("a", recovery, 1, 2))(m)
 	kept := m.places[2].claim.UID
 	m.run(time.Hour)
 	if m.places[1].claim.Bound || m.places[2].claim.UID != kept {
@@ -72,7 +71,7 @@ func TestARecoveryFromSuchAClaimGivesUpOneOfTwoSilentOnes(t *testing.T) {
 
 func TestARecoveryFromSuchAClaimKeepsASurvivorThatRestarts(t *testing.T) {
 	m := newModel(t, "replicas: 3")
-	all((*model).becomeReady, hostsDown(2), crashing(1), deletingClaims(0), ask("a", v1alpha1.RequestRecover, 1, 2))(m)
+	all((*model).becomeReady, hostsDown(2), crashing(1), deletingClaims(0), ask("a", recovery, 1, 2))(m)
 	kept := m.places[1].claim.UID
 	if m.run(time.Hour); m.places[1].claim.UID != kept || m.places[2].claim.Bound {
 		t.Fatalf("got %+v and %+v", m.places[1].claim, m.places[2].claim)

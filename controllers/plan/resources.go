@@ -101,11 +101,10 @@ func (w *world) checkMemory() Plan {
 		// The default quota falls with the limit, and below the data it would refuse every write.
 		need = max(need, uint64(quota.MemoryFor(int64(heap-overhead))))
 	}
-	switch {
-	case need > uint64(limit):
-	case w.seen.Fresh || w.spec.Paused:
-		return Plan{}
-	default:
+	if need <= uint64(limit) {
+		if w.seen.Fresh || w.spec.Paused {
+			return Plan{}
+		}
 		// Once the StatefulSet has the limit, nothing checks it again.
 		return act(Refresh{}, Restarting, "checking that the lower memory limit holds the data")
 	}

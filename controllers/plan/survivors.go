@@ -66,7 +66,7 @@ func (w *world) survivor(r *v1alpha1.RequestStatus) (_ membership.Recovery, refu
 // needsNoRecovery takes the members' word over the operator's own view, which may be the one that is cut off.
 func (w *world) needsNoRecovery() string {
 	if w.leader != nil {
-		if answers := func(id membership.ID) bool { return w.leader.ProgressOf(id).Answering }; w.config.ReadQuorum(answers) && w.config.WriteQuorum(answers) {
+		if w.config.ReadQuorum(w.answers) && w.config.WriteQuorum(w.answers) {
 			return membership.ErrQuorumAnswers.Error()
 		}
 		return ""

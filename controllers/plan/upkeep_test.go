@@ -128,7 +128,7 @@ func TestRestart(t *testing.T) {
 			restarting demo-0, which is outdated
 			Ready`}}},
 		{name: "an eviction that must wait holds up no other step", spec: "replicas: 3", stages: []stage{
-			{do: all(unready(2), func(m *model) { m.places[1].claim.Terminating = true }), want: "WaitingForPods: waiting for demo-2: its pod is not ready"},
+			{do: all(unready(2), deletingClaims(1)), want: "WaitingForPods: waiting for demo-2: its pod is not ready"},
 			{do: outdate, want: `
 				restarting demo-2, which is outdated
 				deleting pod demo-1, to let go of its deleted claim

@@ -215,6 +215,9 @@ func (w *world) member(id membership.ID) *member {
 	return nil
 }
 
+// answers needs a leader.
+func (w *world) answers(id membership.ID) bool { return w.leader.ProgressOf(id).Answering }
+
 func (w *world) healthy(id membership.ID) bool {
 	m := w.member(id)
 	return m != nil && m.healthy
